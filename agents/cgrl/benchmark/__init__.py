@@ -1,0 +1,1 @@
+"""Running methods on suites, and reporting on the results."""

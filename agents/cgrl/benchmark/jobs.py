@@ -1,0 +1,105 @@
+"""One method on one instance with one seed, and the file that keeps its result."""
+
+import contextlib
+import hashlib
+import json
+import math
+import time
+import traceback
+import warnings
+import zlib
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cgrl.baselines.method import Method, source_digest
+from cgrl.baselines.problem import BudgetSpent, Problem
+from cgrl.benchmark.suites import Instance
+from cgrl.files import replacing, require_format
+from cgrl_env.loading import load_object
+from cgrl_env.space.stored import dump_space
+
+FORMAT_VERSION = 1
+
+Result = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Job:
+    method: Method
+    instance: Instance
+    budget: int
+    seed: int
+
+    @cached_property
+    def identity(self) -> dict[str, Any]:
+        """All that the result depends on. A change to any of it makes an old result stale."""
+        env, task = self.instance.env, self.instance.task
+        users_module = env.rpartition(":")[0]
+        return {
+            **self.method.identity(),
+            "env": env,
+            "options": dict(self.instance.options),
+            "instance": self.instance.name,
+            "data": task.fingerprint or source_digest(users_module or type(task).__module__),
+            "budget": self.budget,
+            "seed": self.seed,
+        }
+
+    def path(self, folder: Path) -> Path:
+        digest = hashlib.sha256(json.dumps(self.identity, sort_keys=True).encode())
+        return folder / "jobs" / f"{digest.hexdigest()[:24]}.json"
+
+    def run(self) -> Result:
+        """The result's columns. A method that raises gives an `error` in their place."""
+        instance = self.instance
+        # Each instance gets its own stream, so that one lucky first draw doesn't lift them all.
+        seed = zlib.crc32(f"{instance.label}/{self.seed}".encode()) // 2
+        problem = Problem(instance.task, instance.name, self.budget, seed)
+        try:
+            function = load_object(self.method.function)
+            started = time.process_time()
+            with contextlib.suppress(BudgetSpent), warnings.catch_warnings(action="ignore"):
+                function(problem, **self.method.settings)
+            seconds = time.process_time() - started
+        except (Exception, SystemExit):
+            return {"error": traceback.format_exc()}
+        done, space = problem.evaluations, problem.space
+        numbers = space.numbers(np.reshape(done.points, (-1, len(space))))
+        return {
+            "error": None,
+            "scale": instance.task.scale(instance.name)._asdict(),
+            "cpu_seconds": seconds - done.objective_seconds,
+            "loss": [loss if math.isfinite(loss) else None for loss in done.losses],
+            "fidelity": done.fidelities,
+            "cost": done.costs,
+            "params": {
+                entry["name"]: _column(entry, column.tolist())
+                for entry, column in zip(dump_space(space)["parameters"], numbers.T, strict=True)
+            },
+        }
+
+    def save(self, folder: Path, result: Result) -> None:
+        header = {"format": "cgrl-result", "version": FORMAT_VERSION}
+        content = {**header, "method": self.method.name, **self.identity, **result}
+        with replacing(self.path(folder)) as file:
+            file.write(json.dumps(content).encode() + b"\n")
+
+    def load(self, folder: Path) -> Result | None:
+        """The saved result, or None if there is no whole one."""
+        path = self.path(folder)
+        try:
+            result = json.loads(path.read_bytes())
+        except (FileNotFoundError, ValueError):
+            return None
+        require_format(result, "result", FORMAT_VERSION, path)
+        return result
+
+
+def _column(parameter: dict[str, Any], numbers: list[float]) -> list[Any]:
+    if choices := parameter.get("choices"):
+        return [None if math.isnan(number) else choices[int(number)] for number in numbers]
+    return [None if math.isnan(number) else number for number in numbers]

@@ -1,0 +1,100 @@
+"""Named sets of instances."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+from cgrl_env.errors import InputError, require_known
+from cgrl_env.loading import load_object
+from cgrl_env.tasks import Task, make_task
+
+
+@dataclass(frozen=True)
+class Instance:
+    env: str
+    name: str
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def label(self) -> str:
+        return f"{self.env.removeprefix('yahpo-').rpartition(':')[2]}/{self.name}"
+
+    @property
+    def task(self) -> Task:
+        return _task(self.env, json.dumps(self.options))
+
+
+@cache
+def _task(env: str, options: str) -> Task:
+    return make_task(env, **json.loads(options))
+
+
+def _yahpo(**scenarios: str) -> list[Instance]:
+    return [
+        Instance(f"yahpo-{s}", name) for s, names in scenarios.items() for name in names.split()
+    ]
+
+
+LOCAL20 = _yahpo(
+    nb301="CIFAR10",
+    lcbench="167168 189873 189906 3945 7593",
+    rbv2_xgboost="12 1501 16 40499",
+    rbv2_rpart="14 40499",
+    iaml_super="40981 41146 1489 1067",
+    iaml_glmnet="40981 41146 1489 1067",
+)
+
+# For each family of scenarios: its accuracy, a second measure of quality, and its cost in time,
+# each with the factor that brings it near the unit range.
+_COMPOSITE_OUTPUTS = {
+    "lcbench": {"val_accuracy": 0.01, "val_cross_entropy": 1.0, "time": 1e-3},
+    "rbv2": {"acc": 1.0, "auc": 1.0, "timetrain": 1e-3},
+    "iaml": {"mmce": 1.0, "auc": 1.0, "timetrain": 1e-3},
+    "nb301": {"val_accuracy": 0.01, "": 0.0, "runtime": 1e-5},
+}
+
+
+def _composite(*shares: float) -> list[Instance]:
+    suite = []
+    for instance in LOCAL20:
+        outputs = _COMPOSITE_OUTPUTS[instance.env.removeprefix("yahpo-").partition("_")[0]]
+        pairs = zip(outputs.items(), shares, strict=True)
+        objective = {name: unit * share for (name, unit), share in pairs if name}
+        suite.append(Instance(instance.env, instance.name, {"objective": objective}))
+    return suite
+
+
+SUITES = {
+    "local20": LOCAL20,
+    "local20-composite": _composite(0.7, 0.2, 0.1),
+    "local20-composite-quality": _composite(0.5, 0.45, 0.05),
+    "local20-composite-cost": _composite(0.6, 0.1, 0.3),
+    "yahpo-so": _yahpo(
+        nb301="CIFAR10",
+        lcbench="167168 189873 189906",
+        rbv2_xgboost="12 1501 16 40499",
+        rbv2_super="1053 1457 1063 1479 15 1468",
+        rbv2_glmnet="375 458",
+        rbv2_ranger="16 42",
+        rbv2_rpart="14 40499",
+    ),
+}
+
+
+def find_suite(name: str) -> list[Instance]:
+    """A built-in suite, or a user's list of instances as `file.py:NAME` or `module:NAME`."""
+    if ":" not in name:
+        require_known("suite", name, SUITES)
+        return SUITES[name]
+    suite = load_object(name)
+    if not (isinstance(suite, list) and suite and all(isinstance(i, Instance) for i in suite)):
+        raise InputError(f"{name} isn't a list of cgrl.benchmark.suites.Instance.")
+    return suite
+
+
+def split_suite(env: str, split: str, options: Mapping[str, Any] | None = None) -> list[Instance]:
+    options = options or {}
+    names = _task(env, json.dumps(options)).instances(split)
+    return [Instance(env, name, options) for name in names]

@@ -1,0 +1,1 @@
+"""Thin shells that put the search inside other tools."""

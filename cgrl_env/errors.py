@@ -1,0 +1,34 @@
+"""Errors that a user can put right."""
+
+import difflib
+import numbers
+from collections.abc import Collection, Iterable
+from typing import Any
+
+
+class InputError(ValueError):
+    """Bad input or missing data. The command line shows it as one line."""
+
+
+def unknown(kind: str, name: object, valid: Iterable[str]) -> InputError:
+    """The error for a name that isn't among `valid`, with the nearest one that is."""
+    nearest = difflib.get_close_matches(str(name), list(valid), n=1, cutoff=0)
+    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    return InputError(f"Unknown {kind} {name!r}.{hint}")
+
+
+def require_known(kind: str, name: object, valid: Collection[str]) -> None:
+    if not isinstance(name, str) or name not in valid:
+        raise unknown(kind, name, valid)
+
+
+def require_count(name: str, value: Any, low: int = 1, high: int = 2**63) -> None:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or value < low:
+        raise InputError(f"{name} must be a whole number of at least {low}, not {value!r}.")
+    if int(value) > high:
+        raise InputError(f"{name} can be at most {high:,}, not {value:,}.")
+
+
+def require_weight(name: str, value: Any) -> None:
+    if not isinstance(value, numbers.Real) or not 0 <= float(value) < float("inf"):
+        raise InputError(f"{name} must be a number of at least 0, not {value!r}.")

@@ -1,0 +1,1 @@
+"""YAHPO Gym's 14 scenarios, run with onnxruntime."""

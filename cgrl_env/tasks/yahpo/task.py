@@ -1,0 +1,83 @@
+"""A YAHPO scenario as a task family."""
+
+import math
+from collections.abc import Mapping
+from numbers import Real
+
+import numpy as np
+
+from cgrl_env.errors import InputError, require_known
+from cgrl_env.jit import Floats
+from cgrl_env.space import Config, Space
+from cgrl_env.tasks.task import Scale, Task
+from cgrl_env.tasks.yahpo.data import catalog, scenario_folder
+from cgrl_env.tasks.yahpo.model import load_model
+
+
+class YahpoTask(Task):
+    """The loss is the scenario's validation error, at the highest fidelity.
+
+    `objective` replaces it with a weighted sum of the model's outputs, such as
+    `{"val_accuracy": 0.01, "time": 1e-4}`. Outputs keep their own units, and those for which
+    higher is better are subtracted.
+    """
+
+    options = ("objective",)
+
+    def __init__(self, scenario: str, objective: Mapping[str, float] | None = None) -> None:
+        require_known("scenario", scenario, catalog())
+        facts = self._facts = catalog()[scenario]
+        self.model = load_model(scenario, scenario_folder(scenario))
+        self.splits = facts["splits"]
+        inputs = self.model.space
+        fixed = [*facts["fidelities"], facts["instance_column"]]
+        self.space = Space({n: p for n, p in inputs.parameters.items() if n not in fixed})
+        self._searched = np.array([inputs.names.index(name) for name in self.space.names])
+        self._highest = np.array(
+            [[parameter.axis.high for parameter in inputs.parameters.values()]]
+        )
+        self._offset = facts["loss"]["offset"] if objective is None else 0.0
+        self._weights = self._signed(facts["loss"]["weights"] if objective is None else objective)
+        self._used = np.flatnonzero(self._weights)
+        self.fingerprint = self.model.hash
+        if objective is None:
+            known = facts["scales"].get(self.model.hash, {})
+            self._scales.update({instance: Scale(*scale) for instance, scale in known.items()})
+
+    def loss(self, instance: str, config: Config) -> float:
+        return self.partial_loss(instance, config, 1.0)
+
+    def losses(self, instance: str, points: Floats) -> Floats:
+        return self._losses(self._inputs(instance, points))
+
+    def partial_loss(self, instance: str, config: Config, fidelity: float) -> float:
+        """`fidelity` is a share of the epochs, or of the training set."""
+        inputs = self._inputs(instance, self.space.encode(config)[None])
+        name = self._facts["fidelities"][0]
+        parameter = self.model.space.parameters[name]
+        level = parameter.value(max(parameter.axis.low, fidelity * parameter.axis.high))
+        inputs[:, self.model.space.names.index(name)] = level
+        return float(self._losses(inputs)[0])
+
+    def _inputs(self, instance: str, points: Floats) -> Floats:
+        inputs = np.repeat(self._highest, len(points), axis=0)
+        inputs[:, self._searched] = self.space.numbers(points)
+        if name := self._facts["instance_column"]:
+            index = self.model.space.parameters[name].number(instance)
+            if math.isnan(index):
+                self.find_instance(instance)
+            inputs[:, self.model.space.names.index(name)] = index
+        return inputs
+
+    def _losses(self, inputs: Floats) -> Floats:
+        return self._offset + self.model.predict(inputs)[:, self._used] @ self._weights[self._used]
+
+    def _signed(self, objective: Mapping[str, float]) -> Floats:
+        if not isinstance(objective, Mapping) or not any(objective.values()):
+            raise InputError(f"objective must map outputs to weights, not be {objective!r}.")
+        for name, weight in objective.items():
+            require_known("output", name, self.model.outputs)
+            if not isinstance(weight, Real) or not math.isfinite(weight):
+                raise InputError(f"The weight of {name!r} must be a number, not {weight!r}.")
+        weights = np.array([objective.get(name, 0.0) for name in self.model.outputs])
+        return np.where(self._facts["lower_is_better"], weights, -weights)
