@@ -1,1 +1,51 @@
-"""x"""
+"""CGRL: a hyperparameter optimiser that learns from earlier tuning runs."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from cgrl.optimizer import Optimizer, Trial
+from cgrl.policy import Policy
+from cgrl_env.errors import InputError
+from cgrl_env.space import Choice, Float, Int, Range, Relation, Space
+
+if TYPE_CHECKING:
+    from cgrl.integrations.optuna.minimize import Result, maximize, minimize
+    from cgrl.integrations.optuna.sampler import CGRLSampler
+    from cgrl.integrations.sklearn import CGRLSearchCV
+
+__all__ = [
+    "CGRLSampler",
+    "CGRLSearchCV",
+    "Choice",
+    "Float",
+    "InputError",
+    "Int",
+    "Optimizer",
+    "Policy",
+    "Range",
+    "Relation",
+    "Result",
+    "Space",
+    "Trial",
+    "maximize",
+    "minimize",
+]
+
+# Imported on first use, so that nobody waits for a library that they don't call.
+_INTEGRATIONS = {
+    "CGRLSampler": "optuna.sampler",
+    "CGRLSearchCV": "sklearn",
+    "Result": "optuna.minimize",
+    "maximize": "optuna.minimize",
+    "minimize": "optuna.minimize",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _INTEGRATIONS:
+        raise AttributeError(f"module 'cgrl' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"cgrl.integrations.{_INTEGRATIONS[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

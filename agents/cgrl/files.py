@@ -1,8 +1,10 @@
-"""Writing files so that an interruption never leaves half of one."""
+"""Writing our files: whole or not at all, with a version, and never over another run's."""
 
 import os
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -21,6 +23,18 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         partial.unlink(missing_ok=True)
 
 
+def new_folder(parent: Path, stem: str) -> Path:
+    """Make `parent/<stem>_<n>`, with an `n` above any that is there."""
+    parent.mkdir(parents=True, exist_ok=True)
+    matches = (re.fullmatch(rf"{re.escape(stem)}_(\d+)", path.name) for path in parent.iterdir())
+    taken = [int(match[1]) for match in matches if match]
+    for number in count(max(taken, default=0) + 1):
+        with suppress(FileExistsError):  # a run that started at the same moment took it
+            (parent / f"{stem}_{number}").mkdir()
+            break
+    return parent / f"{stem}_{number}"
+
+
 def require_format(header: Any, kind: str, version: int, path: os.PathLike[str] | str) -> None:
     """Check the `format` and `version` that each of our files starts with."""
     if not isinstance(header, dict) or header.get("format") != f"cgrl-{kind}":
@@ -30,3 +44,16 @@ def require_format(header: Any, kind: str, version: int, path: os.PathLike[str] 
             f"{path} has {kind} format version {header.get('version')!r}, and this release "
             f"reads version {version}. Upgrade CGRL."
         )
+
+
+def write_csv(table: Any, path: Path) -> None:
+    """Write a DataFrame. Text that a spreadsheet would run as a formula gets a leading quote."""
+
+    def as_text(cell: Any) -> Any:
+        return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell
+
+    table = table.copy(deep=False)
+    for column in table.select_dtypes(exclude=["number", "bool"]):
+        table[column] = table[column].map(as_text)
+    with replacing(path) as file:
+        table.rename(columns=as_text).to_csv(file, index=False)

@@ -4,7 +4,7 @@ import math
 import numbers
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, fields
 from decimal import Decimal
 from functools import cached_property
 from itertools import pairwise
@@ -45,7 +45,14 @@ def _decimal(number: float) -> Decimal:
 
 
 @dataclass(frozen=True)
-class _Numeric:
+class _Declared:
+    def __getstate__(self) -> dict[str, Any]:
+        # Cached values stay behind: some hold object ids, which mean nothing in another process.
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+
+@dataclass(frozen=True)
+class _Numeric(_Declared):
     low: float
     high: float
     _: KW_ONLY
@@ -78,9 +85,10 @@ class _Numeric:
             return Axis(float(self.low), float(self.high), 0.0, self.log)
         low, step = _decimal(self.low), _decimal(self.step)
         # The slack keeps the top value of a step such as 1/3, which no decimal writes exactly.
-        steps = int((_decimal(self.high) - low) / step + Decimal("1e-9"))
-        high = min(float(low + steps * step), float(self.high))
-        return Axis(float(low), high, float(step), self.log)
+        steps = (_decimal(self.high) - low) / step
+        fits = abs(steps - round(steps)) < 1e-9
+        high = self.high if fits else low + int(steps) * step
+        return Axis(float(low), float(high), float(step), self.log)
 
 
 @dataclass(frozen=True)
@@ -96,7 +104,9 @@ class Float(_Numeric):
         if self.step is None:
             return number
         steps = round((number - self.low) / self.step)
-        return min(float(_decimal(self.low) + steps * _decimal(self.step)), self.axis.high)
+        if steps >= self.axis.levels - 1:
+            return self.axis.high
+        return float(_decimal(self.low) + steps * _decimal(self.step))
 
 
 @dataclass(frozen=True)
@@ -119,7 +129,7 @@ class Int(_Numeric):
 
 
 @dataclass(frozen=True)
-class Choice:
+class Choice(_Declared):
     """One of `choices`, which may be any objects.
 
     Neighbours are taken to behave alike if `ordered` is set, or if the choices are sorted numbers.
@@ -172,10 +182,6 @@ class Choice:
 
     def value(self, number: float) -> Any:
         return self.options[int(number)]
-
-    def __getstate__(self) -> dict[str, Any]:
-        # The index holds object ids, which mean nothing in another process.
-        return {name: value for name, value in vars(self).items() if name != "_indices"}
 
 
 Parameter = Float | Int | Choice

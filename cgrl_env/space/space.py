@@ -14,6 +14,7 @@ from cgrl_env.space.parameters import Choice, Clause, Parameter
 from cgrl_env.space.rules import COMPARISONS, RULE_ROW, Relation, Row, clauses, rule_rows
 
 MAX_PARAMETERS = 1_000
+_MAX_FORBIDDEN_RUN = 100_000
 
 Config = dict[str, Any]
 """The active parameters of one configuration, by name."""
@@ -64,6 +65,8 @@ class Space:
             [isinstance(p, Choice) and not p.has_order for p in self.parameters.values()]
         )
         """Which parameters have values in no order."""
+        parents = self._rules["column"][: self._starts[len(self)]]
+        self.has_children = np.isin(np.arange(len(self)), parents)
 
     def __len__(self) -> int:
         return len(self.names)
@@ -102,6 +105,12 @@ class Space:
         """The inverse of `numbers`. A number outside its range lands outside the cube."""
         return kernels.to_points(np.ascontiguousarray(numbers, float), self._axes)
 
+    def placed(self, numbers: Floats) -> tuple[Floats, Mask]:
+        """As `points`, with inactive parameters switched off, and which parameters are active."""
+        points = self.points(numbers)
+        active = self.legalise(points).active
+        return np.where(active, points, kernels.INACTIVE), active
+
     def config_numbers(self, config: Mapping[str, Any]) -> Floats:
         """`config` as one row of `numbers`, with NaN for what it lacks."""
         parameters = self.parameters.items()
@@ -124,34 +133,49 @@ class Space:
         for name in config.keys() - self.parameters.keys():
             raise unknown("parameter", name, self.names)
         numbers = self.config_numbers(config)
-        point = self.points(numbers)
-        active = self.legalise(point).active
+        point, active = self.placed(numbers)
         for column in np.flatnonzero(active & ~np.isfinite(numbers)):
             name = self.names[column]
             found = f"can't take the value {config[name]!r}" if name in config else "is missing"
             raise InputError(f"Parameter {name!r} {found}.")
-        return np.where(active, point, kernels.INACTIVE)[0]
+        return point[0]
 
-    def walk(self, rng: np.random.Generator) -> Iterator[Floats]:
-        """Every allowed point once, lazily. A continuous parameter gets one random value."""
-        order = self.parents_first
-        stack = [(np.full(len(self), kernels.INACTIVE), 0, 0)]
-        while stack:
+    def walk(self, low: Floats, high: Floats, rng: np.random.Generator) -> Iterator[Floats]:
+        """Every allowed point of a box once, lazily. A continuous parameter gets one random value.
+
+        It gives up after many forbidden points in a row.
+        """
+        first, last = kernels.to_numbers(np.array([low, high]), self._axes)
+        order, forbidden = self.parents_first, 0
+        stack = [(rng.uniform(low, high), 0, 0)]
+        while stack and forbidden < _MAX_FORBIDDEN_RUN:
             point, depth, level = stack.pop()
             legal, active, allowed = self.legalise(point[None])
-            while depth < len(order) and not active[0, order[depth]]:
+            while depth < len(order) and not (
+                active[0, order[depth]] and self.levels[order[depth]]
+            ):
                 depth += 1
             if depth == len(order):
+                forbidden = 0 if allowed[0] else forbidden + 1
                 yield from legal[allowed]
                 continue
             column = order[depth]
-            if level + 1 < self.levels[column]:
+            step = self._axes["step"][column]
+            number = first[column] + level * step
+            if number + step / 2 < last[column]:
                 stack.append((point, depth, level + 1))
-            axis = self._axes[column]
-            numbers = np.full((1, len(self)), axis["low"] + level * axis["step"])
             child = point.copy()
-            child[column] = self.points(numbers)[0, column] if self.levels[column] else rng.random()
+            child[column] = self.points(np.full((1, len(self)), number))[0, column]
             stack.append((child, depth + 1, 0))
+
+    def ancestors(self, column: int) -> Mask:
+        """The parameters on which this one's being active depends."""
+        found = np.arange(len(self)) == column
+        for child in reversed(self.parents_first):
+            if found[child]:
+                found[self._rules["column"][self._starts[child] : self._starts[child + 1]]] = True
+        found[column] = False
+        return found
 
     def _rule(self, owner: str, when: Any) -> list[Row]:
         try:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -10,8 +10,10 @@ import numpy as np
 from cgrl_env.errors import InputError, require_known
 from cgrl_env.jit import Floats
 from cgrl_env.space import Config, Space
+from cgrl_env.tasks.survey import Survey, survey
 
 SPLITS = ("train", "validation", "test")
+_SURVEYS: dict[str, dict[str, Survey]] = {}  # by fingerprint, so that a vector shares them
 
 
 class Scale(NamedTuple):
@@ -34,7 +36,7 @@ class Task(ABC):
     options: ClassVar[tuple[str, ...]] = ()
     """Keyword arguments of the constructor that `gym.make` and the command line may set."""
     fingerprint: str = ""
-    """Identifies any data behind the losses, so that results from other data are never reused."""
+    """Identifies the data and options behind the losses. By default the source code does."""
 
     @abstractmethod
     def loss(self, instance: str, config: Config) -> float:
@@ -50,9 +52,13 @@ class Task(ABC):
 
     def scale(self, instance: str) -> Scale:
         """The reference for regret and reward. It is never shown to a policy."""
-        if instance not in self._scales:
-            self._scales[instance] = self._estimate_scale(instance)
-        return self._scales[instance]
+        found = self.survey(instance)
+        return Scale(found.best, found.median)
+
+    def survey(self, instance: str) -> Survey:
+        if instance not in self._surveys:
+            self._surveys[instance] = survey(self.space, partial(self.losses, instance))
+        return self._surveys[instance]
 
     def instances(self, split: str) -> list[str]:
         require_known("split", split, SPLITS)
@@ -67,29 +73,5 @@ class Task(ABC):
         return str(instance)
 
     @cached_property
-    def _scales(self) -> dict[str, Scale]:
-        return {}
-
-    def _estimate_scale(self, instance: str) -> Scale:
-        """From 4,000 random draws, and a shrinking local search from the best of them."""
-        rng = np.random.default_rng(0)
-        points = self.space.sample(4000, rng)
-        losses = self.losses(instance, points)
-        finite = np.isfinite(losses)
-        if not finite.any():
-            raise InputError(f"Every configuration of instance {instance!r} fails.")
-        points, losses = points[finite], losses[finite]
-        median = float(np.median(losses))
-        for width in np.geomspace(0.4, 0.02, 20):
-            ranked = np.argsort(losses)
-            # The leaders of other branches too, since a branch's best may lie in a narrow basin.
-            branches = self.space.legalise(points[ranked]).active
-            leaders = np.sort(np.unique(branches, axis=0, return_index=True)[1])[:8]
-            elites = ranked[np.union1d(leaders, np.arange(min(8, len(ranked))))]
-            parents = np.repeat(points[elites], 15, axis=0)
-            moves = rng.normal(0, width, parents.shape) * (rng.random(parents.shape) < 0.4)
-            children, _, allowed = self.space.legalise(parents + moves)
-            found = self.losses(instance, children[allowed])
-            points = np.vstack([points[elites], children[allowed]])
-            losses = np.concatenate([losses[elites], np.where(np.isfinite(found), found, np.inf)])
-        return Scale(float(losses.min()), median)
+    def _surveys(self) -> dict[str, Survey]:
+        return _SURVEYS.setdefault(self.fingerprint, {}) if self.fingerprint else {}

@@ -4,13 +4,14 @@ import ast
 import hashlib
 import importlib.metadata
 import importlib.util
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from cgrl_env.errors import InputError
+from cgrl_env.tasks import Task
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,9 @@ class Method:
     sources: tuple[str, ...] = ()
     """The modules, packages and files that it runs on, beside the function's own."""
     extra: str = ""
+    """The extra of ours that installs its packages."""
+    check: Callable[[Task], object] | None = None
+    """Raises `InputError` for a task that it can't run on."""
 
     def identity(self) -> dict[str, Any]:
         """All that its results depend on. Raises if something that it needs is missing."""

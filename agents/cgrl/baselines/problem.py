@@ -37,6 +37,11 @@ class Problem:
         self._instance = instance
         self._spent = 0.0
 
+    @property
+    def population(self) -> int:
+        """For population methods, whose usual sizes would spend a tuning budget at once."""
+        return max(6, round(2 * math.sqrt(self.budget)))
+
     def evaluate(self, config: Config, fidelity: float = 1.0, trained: float = 0.0) -> float:
         """The loss of `config`; NaN if it is forbidden.
 

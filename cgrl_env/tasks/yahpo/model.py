@@ -17,6 +17,7 @@ class Model:
     """Its `space` has all of the model's inputs, the instance and the fidelities included."""
 
     def __init__(self, scenario: str, folder: Path) -> None:
+        self._source = scenario, folder
         facts = catalog()[scenario]
         self.outputs: list[str] = facts["outputs"]
         path = folder / "config_space.json"
@@ -66,8 +67,8 @@ class Model:
             ]
         return outputs
 
-    def __deepcopy__(self, memo: object) -> "Model":
-        return self  # it never changes, and a session can't be copied
+    def __reduce__(self) -> tuple[object, tuple[str, Path]]:
+        return load_model, self._source  # a session can't be pickled
 
 
 @cache

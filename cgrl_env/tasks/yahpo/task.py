@@ -39,10 +39,13 @@ class YahpoTask(Task):
         self._offset = facts["loss"]["offset"] if objective is None else 0.0
         self._weights = self._signed(facts["loss"]["weights"] if objective is None else objective)
         self._used = np.flatnonzero(self._weights)
-        self.fingerprint = self.model.hash
-        if objective is None:
-            known = facts["scales"].get(self.model.hash, {})
-            self._scales.update({instance: Scale(*scale) for instance, scale in known.items()})
+        self.fingerprint = self.model.hash + (f" {objective}" if objective else "")
+        # A known scale holds for one model and the scenario's own loss alone.
+        self._known_scales = facts["scales"].get(self.fingerprint, {})
+
+    def scale(self, instance: str) -> Scale:
+        known = self._known_scales.get(instance)
+        return Scale(*known) if known else super().scale(instance)
 
     def loss(self, instance: str, config: Config) -> float:
         return self.partial_loss(instance, config, 1.0)

@@ -1,12 +1,14 @@
 """Translating between our parameters and Optuna's."""
 
+from typing import Any
+
 from optuna.distributions import (
     BaseDistribution,
     CategoricalDistribution,
     FloatDistribution,
     IntDistribution,
 )
-from optuna.trial import BaseTrial
+from optuna.trial import Trial
 
 from cgrl_env.errors import InputError
 from cgrl_env.space import Choice, Config, Float, Int, Parameter, Space
@@ -24,8 +26,18 @@ def from_distribution(distribution: BaseDistribution) -> Parameter:
     raise InputError(f"{distribution!r} isn't a distribution that CGRL knows.")
 
 
-def suggest_config(trial: BaseTrial, space: Space) -> Config:
-    """Ask `trial` for each active parameter. A choice is stored by its label."""
+def to_distribution(parameter: Parameter) -> BaseDistribution:
+    """A choice is stored by its label, since a study holds only plain values."""
+    low, high, step, log = parameter.axis
+    if isinstance(parameter, Choice):
+        return CategoricalDistribution(parameter.labels)
+    if isinstance(parameter, Int):
+        return IntDistribution(int(low), int(high), log=log, step=int(step))
+    return FloatDistribution(low, high, log=log, step=step or None)
+
+
+def suggest_config(trial: Trial, space: Space) -> Config:
+    """Ask `trial` for each active parameter."""
     config: Config = {}
     for column in space.parents_first:
         name = space.names[column]
@@ -34,12 +46,16 @@ def suggest_config(trial: BaseTrial, space: Space) -> Config:
             so_far = space.points(space.config_numbers(config))
             if not space.legalise(so_far).active[0, column]:
                 continue
-        low, high, step, log = parameter.axis
-        if isinstance(parameter, Choice):
-            label = trial.suggest_categorical(name, parameter.labels)
-            config[name] = parameter.options[parameter.labels.index(label)]
-        elif isinstance(parameter, Int):
-            config[name] = trial.suggest_int(name, int(low), int(high), step=int(step), log=log)
-        else:
-            config[name] = trial.suggest_float(name, low, high, step=step or None, log=log)
+        config[name] = _unlabel(parameter, trial._suggest(name, to_distribution(parameter)))
     return {name: config[name] for name in space.names if name in config}
+
+
+def stored_config(params: Config, space: Space) -> Config:
+    """A trial's parameters, with each label replaced by the very object that it stands for."""
+    return {n: _unlabel(p, params[n]) for n, p in space.parameters.items() if n in params}
+
+
+def _unlabel(parameter: Parameter, value: Any) -> Any:
+    if isinstance(parameter, Choice):
+        return parameter.options[parameter.labels.index(value)]
+    return value

@@ -1,0 +1,41 @@
+"""Our own search, as benchmark methods."""
+
+from collections import deque
+from functools import cache
+from typing import Any
+
+from cgrl.baselines.problem import Problem
+from cgrl.optimizer import Optimizer
+from cgrl.policy import Policy, PolicySource
+from cgrl.portfolio import greedy_portfolio
+from cgrl_env.tasks import Task
+
+
+def search(
+    problem: Problem, policy: PolicySource | None = None, pending: int = 1, **settings: Any
+) -> None:
+    """`Optimizer`, with `pending` trials in flight at all times, ending in order."""
+    optimizer = Optimizer(problem.space, problem.budget, problem.seed, policy, **settings)
+    trials = deque(optimizer.ask() for _ in range(pending - 1))
+    for _ in range(problem.budget):
+        trials.append(optimizer.ask())
+        trial = trials.popleft()
+        optimizer.tell(trial, problem.evaluate(trial.config))
+
+
+def sampler(problem: Problem) -> None:
+    """`CGRLSampler`, told neither the space nor the budget."""
+    from cgrl.baselines.samplers import run_sampler
+    from cgrl.integrations.optuna.sampler import CGRLSampler
+
+    run_sampler(problem, CGRLSampler(problem.seed))
+
+
+def portfolio(problem: Problem, size: int) -> None:
+    """The greedy portfolio of the family's training instances, and then the search."""
+    search(problem, _portfolio_policy(problem.task, size))
+
+
+@cache
+def _portfolio_policy(task: Task, size: int) -> Policy:
+    return Policy.from_points(task.space, greedy_portfolio(task, size))

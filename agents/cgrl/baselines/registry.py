@@ -1,0 +1,110 @@
+"""The methods by name. A method's libraries are imported only when it runs."""
+
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from cgrl.baselines.method import Method
+from cgrl.policy import Policy
+from cgrl_env.errors import InputError, require_known
+from cgrl_env.loading import load_object
+from cgrl_env.reward import TERMS
+from cgrl_env.space.stored import align
+from cgrl_env.tasks import Task
+
+_SEARCH = ("cgrl_env.search", "cgrl_env.space", "cgrl.optimizer", "cgrl.policy")
+_ONLINE = (*_SEARCH, "cgrl_env.env", "cgrl_env.reward", "cgrl.training.online")
+_IMPROVEMENT_ONLY = dict.fromkeys(TERMS[1:], 0.0)
+
+
+def _method(name: str, function: str, *packages: str, **settings: Any) -> Method:
+    return Method(name, f"cgrl.baselines.{function}", settings, packages, extra="baselines")
+
+
+def _ours(name: str, function: str = "search", *sources: str, **settings: Any) -> Method:
+    method = _method(name, f"ours:{function}", "numba", **settings)
+    return replace(method, sources=(*_SEARCH, *sources))
+
+
+def _online(name: str, **settings: Any) -> Method:
+    method = _method(name, "online:online", "numba", "stable-baselines3", "torch", **settings)
+    return replace(method, sources=_ONLINE)
+
+
+def _optuna(name: str, sampler: str, *packages: str, **settings: Any) -> Method:
+    return _method(
+        name, "samplers:optuna_sampler", "optuna", *packages, sampler=sampler, **settings
+    )
+
+
+def _hyperband(name: str, sampler: str) -> Method:
+    method = _method(name, "samplers:hyperband", "optuna", sampler=sampler)
+    return replace(method, check=_needs_fidelity)
+
+
+def _needs_fidelity(task: Task) -> None:
+    if type(task).partial_loss is Task.partial_loss:
+        raise InputError("it needs a task with a fidelity, as YAHPO's have.")
+
+
+def _needs_training(task: Task) -> None:
+    task.instances("train")
+
+
+def _needs_space(policy: Path, task: Task) -> None:
+    align(task.space, Policy.load(policy).space)
+
+
+METHODS = {
+    method.name: method
+    for method in [
+        _ours("cgrl"),
+        _ours("cold"),
+        _ours("cold-8-pending", pending=8),
+        _ours("sampler", "sampler", "cgrl.integrations.optuna"),
+        replace(_ours("portfolio", "portfolio", "cgrl.portfolio", size=8), check=_needs_training),
+        # The published method, its ablations and its controls.
+        _online("paper"),
+        _online("ppo-basic", pool_size=1, reward=_IMPROVEMENT_ONLY),
+        _online("ppo-centers", surrogate="none", reward=_IMPROVEMENT_ONLY),
+        _online("ppo-forest", reward=_IMPROVEMENT_ONLY),
+        _online("paper-improvement", reward={"improvement": 3.0}),
+        _online("paper-progress", reward={"progress": 0.3}),
+        _online("paper-near-best", reward={"near_best": 0.15}),
+        _online("paper-penalties", reward={"degradation": 0.3, "stagnation": 0.06}),
+        _ours("cgbp", preset="paper", center="incumbent"),
+        _ours("random-center", preset="paper", center="random"),
+        # Peers.
+        _optuna("random", "RandomSampler"),
+        _optuna("tpe", "TPESampler"),
+        _optuna("tpe-group", "TPESampler", multivariate=True, group=True),
+        _optuna("gp", "GPSampler", "torch", "scipy", deterministic_objective=True),
+        replace(_method("smac", "smac:smac", "smac", "scikit-learn"), extra="smac"),
+        _method("hyp-rl", "hyp_rl:hyp_rl", "torch"),
+        _method("hyperq", "hyperq:hyperq"),
+        _method("grid", "designs:grid"),
+        _method("sobol", "designs:sobol", "scipy"),
+        _method("art", "designs:adaptive_random", candidates=10),
+        _method("cma-es", "evolution:cma_es", "cmaes", "pymoo"),
+        _method("ga", "evolution:pymoo", "cmaes", "pymoo", algorithm="GA"),
+        _method("pso", "evolution:pymoo", "cmaes", "pymoo", algorithm="PSO"),
+        _method("de", "evolution:pymoo", "cmaes", "pymoo", algorithm="DE"),
+        _method("aco", "ants:ant_colony", "pygmo"),
+        _hyperband("hyperband", "RandomSampler"),
+        _hyperband("bohb", "TPESampler"),
+    ]
+}
+
+
+def find_method(name: str, policy: Path | None = None) -> Method:
+    """A built-in method, or a user's as `file.py:function`. Only "cgrl" uses the `policy`."""
+    if ":" in name:
+        if not callable(load_object(name)):
+            raise InputError(f"{name} isn't a function.")
+        return Method(name.rpartition(":")[2], name)
+    require_known("method", name, METHODS)
+    if name != "cgrl" or policy is None:
+        return METHODS[name]
+    method = _ours(name, "search", str(policy), policy=str(policy))
+    return replace(method, check=partial(_needs_space, policy))

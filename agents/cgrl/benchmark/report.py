@@ -1,0 +1,73 @@
+"""Writing a comparison's report: to the terminal, and as files."""
+
+import base64
+import io
+from collections.abc import Sequence
+from pathlib import Path
+
+import jinja2
+import rich.box
+import rich.console
+import rich.table
+from matplotlib.figure import Figure
+
+from cgrl.benchmark.comparison import Outcome
+from cgrl.benchmark.plots import rank_diagram, regret_curves
+from cgrl.benchmark.tables import Table
+from cgrl.files import write_csv
+from cgrl_env.tasks.yahpo.data import catalog
+
+
+def describe(title: str, outcome: Outcome) -> str:
+    comparison = outcome.comparison
+    text = (
+        f"{title}: {len(comparison.suite)} instances, {comparison.budget} evaluations, "
+        f"{comparison.seeds} seeds."
+    )
+    unreleased = {
+        scenario
+        for instance in comparison.suite
+        if (scenario := instance.env.removeprefix("yahpo-")) in catalog()
+        and not instance.task.fingerprint.startswith(catalog()[scenario]["hashes"]["model.onnx"])
+    }
+    if unreleased:
+        text += f" The models of {' and '.join(sorted(unreleased))} aren't YAHPO's released ones."
+    return text
+
+
+def print_report(description: str, tables: Sequence[Table]) -> None:
+    console = rich.console.Console(markup=False, emoji=False, highlight=False)
+    console.print(description)
+    for title, note, header, rows in tables:
+        table = rich.table.Table(*header, box=rich.box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+        for column in table.columns[1:]:
+            column.justify = "right"
+        for row in rows:
+            table.add_row(*row)
+        console.print(f"\n{title}", style="bold")
+        # A wide table runs past the edge, where squeezing it would cut its numbers.
+        table.width = console.measure(table, options=console.options.update_width(10_000)).maximum
+        console.print(table, crop=False, width=table.width)
+        console.print(note, style="dim")
+
+
+def write_report(description: str, tables: Sequence[Table], outcome: Outcome, folder: Path) -> None:
+    """Write report.html, regret.png and evaluations.csv."""
+    images = {"Mean regret by evaluations": _png(regret_curves(outcome))}
+    (folder / "regret.png").write_bytes(images["Mean regret by evaluations"])
+    if len(outcome.names) > 1:
+        images["Critical-difference diagram of mean ranks"] = _png(rank_diagram(outcome))
+    template = Path(__file__).with_name("report.html").read_text("utf-8")
+    page = jinja2.Template(template, autoescape=True).render(
+        description=description,
+        tables=tables,
+        images={name: base64.b64encode(image).decode() for name, image in images.items()},
+    )
+    (folder / "report.html").write_text(page, "utf-8")
+    write_csv(outcome.evaluations(), folder / "evaluations.csv")
+
+
+def _png(figure: Figure) -> bytes:
+    content = io.BytesIO()
+    figure.savefig(content, format="png", dpi=150)
+    return content.getvalue()

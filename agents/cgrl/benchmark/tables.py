@@ -1,0 +1,106 @@
+"""The tables of a report, as text that the terminal and the page both show."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from cgrl.benchmark.comparison import Outcome
+from cgrl.benchmark.statistics import bootstrap_interval, holm, mean_ranks, wilcoxon
+
+_CHECKPOINTS = (1, 10, 25, 50, 100, 300, 1000)
+
+
+class Table(NamedTuple):
+    title: str
+    note: str
+    header: list[str]
+    rows: list[list[str]]
+
+
+def make_tables(outcome: Outcome, smaller: Mapping[int, float]) -> list[Table]:
+    """`smaller` is the first method's mean final regret in runs with other budgets."""
+    tables = [_regret(outcome), _duels(outcome, smaller), _instances(outcome), _failures(outcome)]
+    return [table for table in tables if table.rows]
+
+
+def _regret(outcome: Outcome) -> Table:
+    budget, ranks = outcome.comparison.budget, mean_ranks(outcome.finals)
+    steps = [step for step in _CHECKPOINTS if step < budget] + [budget]
+    rows = []
+    for index in np.argsort(ranks, kind="stable"):
+        name, regrets = outcome.names[index], outcome.regrets[index]
+        low, high = bootstrap_interval(regrets[..., -1:])[:, 0]
+        rows.append(
+            [
+                name + (" (failed jobs)" if outcome.failed[index].any() else ""),
+                *(f"{regrets[..., step - 1].mean():.1f}" for step in steps),
+                f"{low:.1f} to {high:.1f}" if outcome.comparison.seeds > 1 else "one seed",
+                f"{outcome.finals[:, index].max():.1f}",
+                f"{ranks[index]:.3f}",
+                f"{1000 * outcome.seconds_per_suggestion(name):.2f}",
+            ]
+        )
+    return Table(
+        "Mean regret after so many evaluations",
+        "0 is the best known configuration, 100 a typical random one. The interval, the worst "
+        "instance and the rank are of the final regret. The time is CPU time per suggestion.",
+        ["method", *map(str, steps), "95% interval", "worst", "mean rank", "ms"],
+        rows,
+    )
+
+
+def _duels(outcome: Outcome, smaller: Mapping[int, float]) -> Table:
+    ours, budget = outcome.finals[:, 0], outcome.comparison.budget
+    rivals = outcome.finals.T[1:]
+    p_values = np.array([wilcoxon(ours, theirs) for theirs in rivals])
+    curve = dict(enumerate(outcome.regrets[0].mean(axis=(0, 1)), 1))
+    reached = {**smaller, budget: curve[budget]} if smaller else curve
+    rows = []
+    for name, theirs, p, corrected, failed in zip(
+        outcome.names[1:], rivals, p_values, holm(p_values), outcome.failed[1:], strict=True
+    ):
+        needed = min((b for b, regret in reached.items() if regret <= theirs.mean()), default=None)
+        saved = f"{budget / needed:.1f}x (at {needed})" if needed else "not reached"
+        duels = [(ours < theirs).sum(), (ours == theirs).sum(), (ours > theirs).sum()]
+        tests = [f"{p:.2g}", f"{corrected:.2g}", saved]
+        rows.append([name, *map(str, duels), *(["failed jobs"] * 3 if failed.any() else tests)])
+    source = "in runs with smaller budgets" if smaller else "along its curve"
+    return Table(
+        f"{outcome.names[0]} against each other method",
+        "Wins count instances. p is from Wilcoxon's signed-rank test. Evaluations saved is the "
+        f"budget, divided by the evaluations at which the first method is as good {source}.",
+        ["against", "wins", "ties", "losses", "p", "p after Holm", "evaluations saved"],
+        rows,
+    )
+
+
+def _instances(outcome: Outcome) -> Table:
+    rows = [
+        [
+            instance.label,
+            *(
+                "failed" if failed else f"{regret:.1f}" + "*" * int(regret == finals.min())
+                for regret, failed in zip(finals, failures, strict=True)
+            ),
+        ]
+        for instance, finals, failures in zip(
+            outcome.comparison.suite, outcome.finals, outcome.failed.any(axis=2).T, strict=True
+        )
+    ]
+    return Table(
+        "Final regret by instance", "* marks the best.", ["instance", *outcome.names], rows
+    )
+
+
+def _failures(outcome: Outcome) -> Table:
+    return Table(
+        "Failed jobs",
+        "Each counts as the worst evaluation seen on its instance, and is run again next time.",
+        ["method", "instance", "seed", "error"],
+        [
+            [job.method.name, job.instance.label, str(job.seed), error.strip().splitlines()[-1]]
+            for job, result in outcome.runs
+            if (error := result["error"])
+        ],
+    )

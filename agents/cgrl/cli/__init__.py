@@ -1,0 +1,36 @@
+"""The `cgrl` command."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from cgrl.cli import evaluate, train
+from cgrl_env.errors import InputError, unknown
+
+COMMANDS = {"train": train, "evaluate": evaluate}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(message)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command and return its exit status: 2 for bad input, 130 after Ctrl-C."""
+    parser = _Parser(prog="cgrl", description="A hyperparameter optimiser that learns.")
+    commands = parser.add_subparsers(dest="command", required=True)
+    for name, module in COMMANDS.items():
+        summary = module.__doc__
+        module.add_arguments(commands.add_parser(name, help=summary, description=summary))
+    try:
+        options, extras = parser.parse_known_args(arguments)
+        if extras:
+            flags = commands.choices[options.command].format_help().replace(",", " ").split()
+            raise unknown("option", extras[0], [flag for flag in flags if flag.startswith("--")])
+        return COMMANDS[options.command].run(options)
+    except (InputError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130

@@ -1,0 +1,96 @@
+"""Score a policy on held-out instances, or compare methods on a suite."""
+
+import argparse
+import os
+from dataclasses import replace
+from pathlib import Path
+
+from cgrl.baselines.registry import METHODS, find_method
+from cgrl.benchmark.suites import SUITES, Instance, find_suite, split_suite
+from cgrl.cli.assignments import parse_assignments
+from cgrl.files import new_folder
+from cgrl.policy import find_policy, shipped_policies
+from cgrl.training.run_folder import RunFolder
+from cgrl_env.errors import InputError, require_count
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    where = parser.add_mutually_exclusive_group()
+    where.add_argument("--env", help="score on one environment (default: the latest run's)")
+    where.add_argument("--suite", help=f"{', '.join(SUITES)}, or your own as file.py:NAME")
+    add("--split", default="test", help="with --env (default: test)")
+    add("--objective", nargs="+", metavar="NAME=VALUE", help="with --env: weights of outputs")
+    add("--policy", help="a file, run folder or shipped name (default with --env: the latest run)")
+    add(
+        "--methods",
+        nargs="+",
+        metavar="METHOD",
+        help=f"{', '.join(METHODS)}, or your own as file.py:function. cgrl uses the policy, and "
+        "cold doesn't. The first is tested against the others (default: cgrl cold random)",
+    )
+    add("--budget", type=int, default=50, help="evaluations in a run (default: 50)")
+    add("--seeds", type=int, default=5, help="runs on each instance (default: 5)")
+    add(
+        "--also-budgets",
+        nargs="+",
+        type=int,
+        default=[],
+        metavar="N",
+        help="run the first method with these budgets too, to measure evaluations saved",
+    )
+    add("-j", "--workers", type=int, default=os.cpu_count(), help="(default: one on each core)")
+    add("--ray", default=os.environ.get("RAY_ADDRESS"), help="a cluster (default: $RAY_ADDRESS)")
+    add("-f", "--log-folder", type=Path, default="logs", help="training runs (default: logs)")
+    add("-o", "--output", type=Path, default="results", help="jobs and reports (default: results)")
+
+
+def run(options: argparse.Namespace) -> int:
+    from cgrl.benchmark.comparison import Comparison
+
+    require_count("workers", options.workers)
+    title, suite, policy = _suite(options) if options.suite else _environment(options)
+    names = options.methods or (["cgrl", "cold", "random"] if policy else ["cold", "random"])
+    methods = [find_method(name, policy) for name in names]
+    comparison = Comparison(methods, suite, options.budget, options.seeds)
+    others = [replace(comparison, methods=methods[:1], budget=n) for n in options.also_budgets]
+    if "cgrl" in names or not options.methods:
+        print(f"Policy: {policy or 'none, so every search starts cold'}", flush=True)
+    place = options.output, options.workers, options.ray
+    outcome = comparison.run(*place)
+    smaller = {other.budget: float(other.run(*place).finals.mean()) for other in others}
+
+    from cgrl.benchmark.report import describe, print_report, write_report
+    from cgrl.benchmark.tables import make_tables
+
+    description, tables = describe(title, outcome), make_tables(outcome, smaller)
+    print_report(description, tables)
+    folder = new_folder(options.output, title.partition(" ")[0])
+    write_report(description, tables, outcome, folder)
+    print(f"\nWrote report.html, regret.png and evaluations.csv to {folder}")
+    return 1 if outcome.failed.any() else 0
+
+
+def _suite(options: argparse.Namespace) -> tuple[str, list[Instance], Path | None]:
+    if options.objective or options.split != "test":
+        raise InputError("--objective and --split go with --env. A suite fixes both.")
+    policy = find_policy(options.policy) if options.policy else None
+    return options.suite.rpartition(":")[2], find_suite(options.suite), policy
+
+
+def _environment(options: argparse.Namespace) -> tuple[str, list[Instance], Path | None]:
+    env, objective = options.env, parse_assignments(options.objective)
+    if options.policy:
+        policy: Path | None = find_policy(options.policy)
+        run = RunFolder.holding(find_policy(options.policy))
+    else:
+        run = RunFolder.latest(options.log_folder, env)
+        policy = run.policy if run else shipped_policies().get(env)
+    if run:
+        trained = run.read_settings()
+        env = env or trained.env
+        objective = objective or (trained.objective if env == trained.env else {})
+    if env is None:
+        raise InputError("There is no training run to score. Give --env or --suite.")
+    suite = split_suite(env, options.split, {"objective": objective} if objective else {})
+    return f"{env.rpartition(':')[2]} ({options.split} split)", suite, policy

@@ -1,0 +1,195 @@
+"""The search as an Optuna sampler."""
+
+import math
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from optuna import Study
+from optuna.distributions import BaseDistribution, CategoricalDistribution
+from optuna.samplers import BaseSampler
+from optuna.trial import FrozenTrial, TrialState
+
+from cgrl.integrations.optuna.distributions import from_distribution
+from cgrl.integrations.optuna.study_log import refuse_constraints
+from cgrl.integrations.optuna.study_search import StudySearch
+from cgrl.policy import PolicySource, as_policy, settings_for
+from cgrl.spaces import as_space
+from cgrl_env.errors import InputError
+from cgrl_env.search.search import check_run
+from cgrl_env.space import Config, Parameter, Space
+from cgrl_env.space.stored import align, dump_space, load_space
+
+
+@dataclass
+class _Plan:
+    """What one running trial is to be given."""
+
+    values: Config | None = None
+    given: Config = field(default_factory=dict)
+    is_new: bool = True
+
+
+class CGRLSampler(BaseSampler):
+    """Plans each trial's whole configuration at its first `suggest` call, and again if the
+    objective takes a turn that the plan didn't foresee.
+
+    Args:
+        seed: makes a study with one worker repeatable.
+        policy: a shipped policy's name, or a policy file, trained for the study's parameters.
+        budget: how many trials are planned, if that is known.
+        space: the study's space, if that is known. By default it is learned from the trials.
+        settings: `preset`, and any field of `SearchSettings`.
+    """
+
+    def __init__(
+        self,
+        seed: int | None = None,
+        policy: PolicySource | None = None,
+        *,
+        budget: int | None = None,
+        space: Any = None,
+        **settings: Any,
+    ) -> None:
+        check_run(budget, seed)
+        self._seed = int(np.random.default_rng(seed).integers(2**63))
+        self._budget = budget
+        self._policy = as_policy(policy)
+        self._settings = settings_for(self._policy, **settings)
+        self._space = self._policy.space if self._policy else None
+        if space is not None:
+            given = align(as_space(space), self._space) if self._space else as_space(space)
+            self._space = load_space(dump_space(given))  # a study holds each choice's label
+        self._forget()
+
+    def _forget(self) -> None:
+        self._lock = threading.RLock()
+        self._search: StudySearch | None = None
+        self._plans: dict[int, _Plan] = {}
+        self._fitting: dict[str, BaseDistribution] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_lock": None, "_search": None, "_plans": {}}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._forget()
+
+    def infer_relative_search_space(
+        self, study: Study, trial: FrozenTrial
+    ) -> dict[str, BaseDistribution]:
+        # Optuna silently drops relative values that no longer fit. Giving them out one at a
+        # time lets the plan follow branches and changing ranges.
+        return {}
+
+    def sample_relative(
+        self, study: Study, trial: FrozenTrial, search_space: dict[str, BaseDistribution]
+    ) -> dict[str, Any]:
+        _refuse_objectives(study)
+        return {n: self.sample_independent(study, trial, n, d) for n, d in search_space.items()}
+
+    def sample_independent(
+        self,
+        study: Study,
+        trial: FrozenTrial,
+        param_name: str,
+        param_distribution: BaseDistribution,
+    ) -> Any:
+        with self._lock:
+            search = self._follow(study)
+            if trial.number not in self._plans:
+                search.update()
+                self._plans[trial.number] = _Plan()
+            plan = self._plans[trial.number]
+            if self._space is None:
+                search.seen.note(param_name, param_distribution)
+            elif self._policy:
+                self._require_fit(param_name, param_distribution)
+            value = self._value(search, plan, trial, param_name, param_distribution)
+            plan.given[param_name] = value
+            return value
+
+    def after_trial(
+        self, study: Study, trial: FrozenTrial, state: TrialState, values: Sequence[float] | None
+    ) -> None:
+        self._plans.pop(trial.number, None)
+        refuse_constraints(trial)
+        if self._policy and self._space and state == TrialState.COMPLETE:
+            space = self._space
+            active = space.placed(space.config_numbers(trial.params))[1][0]
+            skipped = [
+                n for n, on in zip(space.names, active, strict=True) if on and n not in trial.params
+            ]
+            if skipped:
+                raise InputError(f"The policy was trained for another space, which has {skipped}.")
+
+    def is_exhausted(self, study: Study, trial_number: int | None = None) -> bool:
+        """Whether no new configuration is left, or none was when that running trial asked."""
+        with self._lock:
+            if trial_number is not None:
+                return not self._plans.get(trial_number, _Plan()).is_new
+            search = self._follow(study)
+            search.update()
+            return not search.has_new_point()
+
+    def _follow(self, study: Study) -> StudySearch:
+        if self._search is None or not self._search.log.follows(study):
+            _refuse_objectives(study)
+            self._plans = {}
+            self._search = StudySearch(
+                study, self._space, self._budget, self._settings, self._policy
+            )
+        return self._search
+
+    def _value(
+        self, search: StudySearch, plan: _Plan, trial: FrozenTrial, name: str, asked: Any
+    ) -> Any:
+        if len(trial.params) > len(plan.given):  # values that didn't come from us
+            if plan.values and any(plan.values.get(n, v) != v for n, v in trial.params.items()):
+                plan.values = None
+            plan.given |= trial.params
+        if plan.values is not None and _fits(plan.values.get(name, math.nan), asked):
+            return plan.values[name]
+        parameter = from_distribution(asked)
+        if not search.models(name):
+            return self._first_value(search, trial, name, parameter)
+        fixed = trial.system_attrs.get("fixed_params", {}) | plan.given
+        search.expect(fixed, name, parameter)
+        plan.values, plan.is_new = search.claim(trial, self._seed, fixed, {name: parameter})
+        if name not in plan.values:
+            return self._first_value(search, trial, name, parameter)
+        if _fits(plan.values[name], asked):
+            return plan.values[name]
+        alone = Space({name: parameter})  # a grid that has shifted, or rounding at a bound
+        return alone.decode(alone.points(alone.config_numbers(plan.values))[0])[name]
+
+    def _first_value(
+        self, search: StudySearch, trial: FrozenTrial, name: str, parameter: Parameter
+    ) -> Any:
+        """For a parameter that no finished trial has: the middle, unless others may take it."""
+        rng = np.random.default_rng([self._seed, trial.number, *name.encode()])
+        alone = Space({name: parameter})
+        middle = len(search.log.unfinished) == 1 and not alone.categorical[0]
+        return alone.decode(np.array([0.5 if middle else rng.random()]))[name]
+
+    def _require_fit(self, name: str, distribution: BaseDistribution) -> None:
+        if self._space and self._fitting.get(name) != distribution:
+            known = self._space.parameters
+            others = {key: replace(value, when=None) for key, value in known.items()}
+            align(Space(others | {name: from_distribution(distribution)}), self._space)
+            self._fitting[name] = distribution
+
+
+def _fits(value: Any, distribution: Any) -> bool:
+    if isinstance(distribution, CategoricalDistribution):
+        return value in distribution.choices
+    return distribution.low <= value <= distribution.high and distribution._contains(value)
+
+
+def _refuse_objectives(study: Study) -> None:
+    if len(study.directions) > 1:
+        raise InputError(
+            f"CGRL optimises one objective for now, and this study has {len(study.directions)}."
+        )

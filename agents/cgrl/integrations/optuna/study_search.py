@@ -1,0 +1,174 @@
+"""A search that is kept in step with an Optuna study."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from optuna import Study
+from optuna.study import StudyDirection
+from optuna.trial import FrozenTrial, TrialState
+
+from cgrl.integrations.optuna.seen_space import SeenSpace
+from cgrl.integrations.optuna.study_log import PLAN, StudyLog
+from cgrl.losses import FinishedCurves
+from cgrl.policy import Policy
+from cgrl_env.jit import Floats
+from cgrl_env.search import Search, SearchSettings
+from cgrl_env.search.distance import SAME, nearest, stretches
+from cgrl_env.search.region import Region
+from cgrl_env.space import Config, Parameter, Space
+
+_CLAIMS = 20
+_RESCAN_GROWTH = 1.1
+
+
+class StudySearch:
+    """The study is the only state: all that is here can be built again from its trials."""
+
+    def __init__(
+        self,
+        study: Study,
+        space: Space | None,
+        budget: int | None,
+        settings: SearchSettings,
+        policy: Policy | None,
+    ) -> None:
+        self.log = StudyLog(study)
+        self.seen = SeenSpace()
+        self._given_space, self._budget = space, budget
+        self._settings, self._policy = settings, policy
+        self._sign = -1 if study.direction == StudyDirection.MAXIMIZE else 1
+        self._search = Search(space, budget, settings, seed=0) if space else None
+        self._curves = FinishedCurves()
+        self._losses: list[float] = []
+        self._rescan_from = 0.0
+
+    def models(self, name: str) -> bool:
+        return self._search is not None and name in self._search.space.parameters
+
+    def expect(self, fixed: Config, name: str, parameter: Parameter) -> None:
+        """Make sure that the space has `name`, over its whole range, beside the `fixed` values."""
+        if self._search is None or self._given_space:
+            return
+        space = self._search.space
+        outgrown = space.parameters[name].axis != self.seen.parameters[name].axis
+        active = space.placed(space.config_numbers(fixed))[1][0, space.names.index(name)]
+        if outgrown or not active:
+            self.update(asking=fixed | {name: parameter.value(parameter.axis.low)})
+
+    def update(self, asking: Mapping[str, Any] | None = None) -> None:
+        """Take in the trials that have finished. `asking` is what a running trial has so far."""
+        self.log.refresh()
+        new = self.log.finished[len(self._losses) :]
+        for trial in new:
+            if trial.state == TrialState.COMPLETE:
+                self._curves.add(self._curve(trial), self._loss(trial))
+        losses = [self._loss(trial) for trial in new]
+        self._losses += losses
+        if self._given_space is None:
+            for trial in new:
+                for name, distribution in trial.distributions.items():
+                    self.seen.note(name, distribution)
+            if asking is not None or (new and (self.seen.grown or self._contradicted(new))):
+                self._rebuild(asking or {})
+                new, losses = self.log.finished, self._losses
+        if self._search:
+            for point, trial, loss in zip(self._points(new), new, losses, strict=True):
+                if trial.params:
+                    self._search.record(point, loss)
+
+    def claim(
+        self, trial: FrozenTrial, seed: int, fixed: Config, ranges: Mapping[str, Parameter]
+    ) -> tuple[Config, bool]:
+        """Choose the trial's parameters and publish them. Also says whether they are new."""
+        search = self._search
+        if search is None:
+            return {}, True
+        region = self._region(search.space, fixed, {**self.seen.narrowed, **ranges})
+        for attempt in range(_CLAIMS):
+            # The trial's number is in the seed, so neither a resumed run nor a twin replays.
+            search.reseed([seed, trial.number, len(fixed), attempt])
+            pending = self._pending(trial)
+            center = self._policy.center(search, len(pending)) if self._policy else None
+            point, _, is_new = search.propose(center, pending, region)
+            config = search.space.decode(point)
+            self.log.mark(trial._trial_id, PLAN, config)
+            # Of two workers that publish the same plan, at least the later one sees the other's.
+            known = len(self._losses)
+            self.update()
+            rivals = self._points([*self.log.finished[known:], *self._others(trial)])
+            rebuilt = self._search is not search
+            if (
+                rebuilt
+                or not is_new
+                or nearest(point[None], rivals, stretches(search.space)) > SAME
+            ):
+                break
+        return config, is_new
+
+    def has_new_point(self) -> bool:
+        return self._search is None or self._search.has_new_point(self._pending(None))
+
+    def _curve(self, trial: FrozenTrial) -> dict[int, float]:
+        return {step: self._sign * value for step, value in trial.intermediate_values.items()}
+
+    def _loss(self, trial: FrozenTrial) -> float:
+        if trial.state == TrialState.PRUNED:
+            return self._curves.estimate(self._curve(trial))
+        return math.nan if trial.value is None else self._sign * trial.value
+
+    def _contradicted(self, trials: Sequence[FrozenTrial]) -> bool:
+        """Whether a trial had other parameters than the conditions predict."""
+        # Where no condition fits, every trial would start a rescan of all before it.
+        if self._search is None or len(self._losses) < self._rescan_from:
+            return False
+        space = self._search.space
+        numbers = np.vstack([space.config_numbers(trial.params) for trial in trials])
+        present, active = ~np.isnan(numbers), space.legalise(space.points(numbers)).active
+        whole = np.array([[trial.state == TrialState.COMPLETE] for trial in trials])
+        return bool((present & ~active).any() or (whole & active & ~present).any())
+
+    def _rebuild(self, asking: Mapping[str, Any]) -> None:
+        trials = self.log.finished
+        if self.seen.parameters:
+            whole = [trial.state == TrialState.COMPLETE for trial in trials]
+            space = self.seen.build([*(trial.params for trial in trials), asking], [*whole, False])
+            self._search = Search(space, self._budget, self._settings, seed=0)
+            self._rescan_from = len(trials) * _RESCAN_GROWTH - 10
+
+    def _others(self, trial: FrozenTrial | None) -> list[FrozenTrial]:
+        others = [
+            other for other in self.log.unfinished if not trial or other.number != trial.number
+        ]
+        return [other for other in others if _config(other)]
+
+    def _pending(self, trial: FrozenTrial | None) -> list[Floats]:
+        return list(self._points(self._others(trial)))
+
+    def _points(self, trials: Sequence[FrozenTrial]) -> Floats:
+        if self._search is None:
+            return np.zeros((0, 0))
+        space = self._search.space
+        numbers = np.empty((len(trials), len(space)))
+        for row, trial in enumerate(trials):
+            numbers[row] = space.config_numbers(_config(trial))
+        return space.placed(numbers)[0]
+
+    @staticmethod
+    def _region(space: Space, fixed: Config, ranges: Mapping[str, Parameter]) -> Region | None:
+        if not fixed and not ranges:
+            return None
+        ends = np.repeat(space.config_numbers(fixed), 2, axis=0)
+        for column, name in enumerate(space.names):
+            if name in ranges and name not in fixed:
+                ends[:, column] = ranges[name].axis[:2]
+        return Region(*np.where(np.isnan(ends), [[0.0], [1.0]], space.points(ends)))
+
+
+def _config(trial: FrozenTrial) -> Config:
+    """The trial's parameters, with those that it had yet to ask for if it didn't complete."""
+    if trial.state == TrialState.COMPLETE:
+        return trial.params
+    attributes = trial.system_attrs
+    return attributes.get(PLAN, {}) | attributes.get("fixed_params", {}) | trial.params

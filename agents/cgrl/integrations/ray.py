@@ -1,0 +1,164 @@
+"""The search as a Ray Tune searcher."""
+
+import math
+import pickle
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+import numpy as np
+from ray.tune.search import Searcher, sample
+from ray.tune.search.variant_generator import assign_value, parse_spec_vars
+
+from cgrl.files import replacing, require_format
+from cgrl.losses import FinishedCurves, as_number
+from cgrl.optimizer import Optimizer, Trial
+from cgrl.policy import PolicySource, as_policy
+from cgrl.spaces import as_space
+from cgrl_env.errors import InputError
+from cgrl_env.space import Choice, Float, Int, Parameter, Space
+
+FORMAT_VERSION = 1
+_STEP = "training_iteration"
+
+
+class CGRLSearcher(Searcher):
+    """For `tune.TuneConfig(search_alg=...)`. Tune's `num_samples` is the budget.
+
+    Args:
+        space: any space that `cgrl.Optimizer` takes. By default, the domains in `param_space`.
+        metric, mode: by default, those of the `TuneConfig`.
+        seed, policy, settings: as for `cgrl.Optimizer`.
+    """
+
+    def __init__(
+        self,
+        space: Any = None,
+        metric: str | None = None,
+        mode: str | None = None,
+        *,
+        seed: int | None = None,
+        policy: PolicySource | None = None,
+        **settings: Any,
+    ) -> None:
+        if isinstance(metric, list | tuple):
+            raise InputError(f"CGRL optimises one metric, not {metric}.")
+        super().__init__(metric, mode)
+        self._space = None if space is None else as_space(space)
+        self._options = {"seed": seed, "policy": as_policy(policy), **settings}
+        self._optimizer = None if space is None else Optimizer(self._space, **self._options)
+        self._paths: dict[str, tuple[Any, ...]] = {}
+        self._template: dict[str, Any] = {}
+        self._running: dict[str, tuple[Trial, dict[int, float]]] = {}
+        self._finished = FinishedCurves()
+        self._longest = 0
+        self._started = False
+
+    def set_search_properties(
+        self, metric: str | None, mode: str | None, config: dict[str, Any], **spec: Any
+    ) -> bool:
+        if self._started:
+            return True
+        self._metric, self._mode = self._metric or metric, self._mode or mode
+        _, domains, grids = parse_spec_vars(config)
+        if grids or (domains and self._space and not self._paths):
+            name = "/".join(map(str, (grids or domains)[0][0]))
+            cause = (
+                "grid_search: use tune.choice" if grids else "sampled, but the searcher has a space"
+            )
+            raise InputError(f"In param_space, {name!r} is {cause}.")
+        if domains:
+            self._paths = {"/".join(map(str, path)): path for path, _ in domains}
+            named = zip(self._paths, domains, strict=True)
+            self._space = Space({name: _parameter(name, domain) for name, (_, domain) in named})
+            self._template = config
+        budget = spec.get("num_samples", -1)
+        if self._space:
+            known = 0 < budget < 2**31  # Tune writes "no limit" as -1, or as the largest integer
+            self._optimizer = Optimizer(self._space, budget if known else None, **self._options)
+        return True
+
+    def suggest(self, trial_id: str) -> Any:
+        if self._optimizer is None or not self._metric or not self._mode:
+            raise InputError("The searcher needs a space, a metric and a mode.")
+        self._started = True
+        trial = self._optimizer.ask()
+        if trial.is_repeat:
+            return Searcher.FINISHED
+        self._running[trial_id] = trial, {}
+        if not self._paths:
+            return dict(trial.config)
+        config = {path[0]: _copy(self._template[path[0]]) for path in self._paths.values()}
+        for name, path in self._paths.items():
+            assign_value(config, path, trial.config[name])
+        return config
+
+    def on_trial_result(self, trial_id: str, result: dict[str, Any]) -> None:
+        if trial_id in self._running:
+            self._running[trial_id][1][result.get(_STEP, 0)] = self._loss(result)
+            self._longest = max(self._longest, result.get(_STEP, 0))
+
+    def on_trial_complete(
+        self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False
+    ) -> None:
+        if self._optimizer is None or trial_id not in self._running:
+            return
+        trial, curve = self._running.pop(trial_id)
+        loss = math.nan
+        if result and not error:
+            step, loss = result.get(_STEP, 0), self._loss(result)
+            # Tune withholds from `on_trial_result` the result on which a scheduler stops a trial.
+            stopped_early = step not in curve and step < self._longest
+            curve[step], self._longest = loss, max(self._longest, step)
+            if stopped_early:
+                loss = self._finished.estimate(curve)
+            else:
+                self._finished.add(curve, loss)
+        self._optimizer.tell(trial, loss)
+
+    def save(self, checkpoint_path: str) -> None:
+        header = {"format": "cgrl-searcher", "version": FORMAT_VERSION}
+        with replacing(Path(checkpoint_path)) as file:
+            cloudpickle.dump(header | {"state": vars(self)}, file)
+
+    def restore(self, checkpoint_path: str) -> None:
+        """Like Tune's own state, the checkpoint is a pickle: restore only experiments you trust."""
+        content = pickle.loads(Path(checkpoint_path).read_bytes())
+        require_format(content, "searcher", FORMAT_VERSION, checkpoint_path)
+        vars(self).update(content["state"])
+
+    def _loss(self, result: dict[str, Any]) -> float:
+        value = result.get(self._metric)
+        number = math.nan if value is None else as_number(value)
+        return -number if self._mode == "max" else number
+
+
+def _copy(value: Any) -> Any:
+    """Copy the dicts and lists of a nested configuration, but not the objects in them."""
+    if isinstance(value, dict):
+        return {key: _copy(item) for key, item in value.items()}
+    return type(value)(map(_copy, value)) if type(value) in (list, tuple) else value
+
+
+def _parameter(name: str, domain: Any) -> Parameter:
+    if isinstance(domain, sample.Categorical):
+        if parse_spec_vars({name: list(domain.categories)})[1]:
+            raise InputError(f"{name!r} has domains among its choices. Use a space with `when`.")
+        return Choice(domain.categories)
+    sampler, step = domain.get_sampler(), None
+    if isinstance(sampler, sample.Quantized):
+        sampler, step = sampler.sampler, sampler.q
+    if not isinstance(sampler, sample.Uniform | sample.LogUniform):
+        raise InputError(f"{name!r} must be a uniform, log-uniform or choice domain.")
+    log, low, high = isinstance(sampler, sample.LogUniform), domain.lower, domain.upper
+    whole = isinstance(domain, sample.Integer)
+    if whole and step in (None, 1):
+        return Int(low, high - 1, log=log)
+    if step is None:
+        return Float(low, high, log=log)
+    first, last = math.ceil(low / step - 1e-9), math.floor(high / step + 1e-9)
+    if log:  # multiples of the step, spaced evenly in the log
+        multiples = np.unique(np.geomspace(max(first, 1), last, 256).round()) * step
+        return Choice([domain.cast(value) for value in multiples], ordered=True)
+    start, end = (float(f"{index * step:.15g}") for index in (first, last))
+    return Int(start, end, step=step) if whole else Float(start, end, step=step)

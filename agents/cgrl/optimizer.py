@@ -1,0 +1,110 @@
+"""Ask and tell."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from cgrl.losses import as_number
+from cgrl.policy import PolicySource, as_policy, settings_for
+from cgrl.spaces import as_space
+from cgrl_env.errors import InputError
+from cgrl_env.jit import Floats
+from cgrl_env.search import Search
+from cgrl_env.space import Config
+from cgrl_env.space.stored import align
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    number: int
+    config: Config
+    """The active parameters."""
+    is_repeat: bool
+    """True only once a finite space has no new configuration left."""
+    point: Floats = field(repr=False)
+
+
+class Optimizer:
+    """Minimises a loss that the caller evaluates. It pickles, with its pending trials.
+
+    Args:
+        space: a dict of parameters, or a ConfigSpace object or file.
+        budget: how many evaluations are planned. Asking past it works, and so does None.
+        seed: the same seed and the same losses give the same trials.
+        policy: a shipped policy's name, or a policy file, trained for these parameters.
+        settings: `preset`, and any field of `SearchSettings`.
+    """
+
+    def __init__(
+        self,
+        space: Any,
+        budget: int | None = None,
+        seed: int | None = None,
+        policy: PolicySource | None = None,
+        **settings: Any,
+    ) -> None:
+        self.space = as_space(space)
+        self.policy = as_policy(policy)
+        self._names = self.space.names
+        if self.policy:
+            self.space = align(self.space, self.policy.space)
+        self._search = Search(self.space, budget, settings_for(self.policy, **settings), seed)
+        self._pending: dict[int, Floats] = {}
+        self._asked = 0
+        self._told_from_outside: dict[bytes, Config] = {}
+
+    def ask(self) -> Trial:
+        """The next configuration to evaluate. Any number of trials may be pending."""
+        center = self.policy.center(self._search, len(self._pending)) if self.policy else None
+        point, _, is_new = self._search.propose(center, list(self._pending.values()))
+        trial = Trial(self._asked, self._config(point), not is_new, point.copy())
+        self._pending[trial.number] = point
+        self._asked += 1
+        return trial
+
+    def tell(self, trial: Trial | Mapping[str, Any], loss: Any) -> None:
+        """Report the loss of a trial, or of a configuration that was evaluated elsewhere.
+
+        None, NaN or an infinity marks a failure. Repeats of a configuration are averaged.
+        """
+        value = math.nan if loss is None else as_number(loss)
+        if isinstance(trial, Mapping):
+            point = self.space.encode(trial)
+            self._search.record(point, value)
+            active = self.space.decode(point)
+            self._told_from_outside[point.tobytes()] = {name: trial[name] for name in active}
+        elif not isinstance(trial, Trial):
+            raise InputError(f"tell() takes a trial from ask(), or a dict, not {trial!r}.")
+        elif np.array_equal(self._pending.get(trial.number, ()), trial.point):
+            self._search.record(trial.point, value)
+            del self._pending[trial.number]
+        else:
+            raise InputError(f"Trial {trial.number} was told already, or is another optimizer's.")
+
+    @property
+    def history(self) -> list[tuple[Config, float]]:
+        """Each configuration and loss that was told, in order. A failure's loss is infinite."""
+        history = self._search.history
+        return [(self._config(history.points[row]), loss) for row, loss in history.steps]
+
+    @property
+    def best_config(self) -> Config:
+        return self._config(self._search.history.points[self._best_row()])
+
+    @property
+    def best_value(self) -> float:
+        return float(self._search.history.losses[self._best_row()])
+
+    def _best_row(self) -> int:
+        history = self._search.history
+        if not len(history.ranking):
+            raise InputError(f"None of the {len(history)} trials told so far has a finite loss.")
+        return history.ranking[0]
+
+    def _config(self, point: Floats) -> Config:
+        # Decoding would clip a value from a wider range, and round any other in its last digit.
+        config = self._told_from_outside.get(point.tobytes()) or self.space.decode(point)
+        return {name: config[name] for name in self._names if name in config}

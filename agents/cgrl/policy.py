@@ -1,0 +1,154 @@
+"""A trained center policy: a small network that NumPy runs, in a file of plain arrays."""
+
+import json
+import os
+import zipfile
+import zlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cgrl.files import replacing, require_format
+from cgrl_env.errors import InputError, require_count, require_known, unknown
+from cgrl_env.jit import Floats
+from cgrl_env.search import Search, SearchSettings, search_settings
+from cgrl_env.search.observation import OPENING, Observation, observation_size, observe
+from cgrl_env.space import Space
+from cgrl_env.space.stored import dump_space, load_space
+
+FORMAT_VERSION = 1
+MAX_BYTES = 256 * 2**20
+SHIPPED = Path(__file__).with_name("pretrained")
+
+Weights = NDArray[np.float32]
+ACTIVATIONS: dict[str, Callable[[Weights], Weights]] = {
+    "identity": lambda values: values,
+    "relu": lambda values: np.maximum(values, 0),
+    "tanh": np.tanh,
+}
+
+
+class Layer(NamedTuple):
+    weight: Weights
+    """Shaped (outputs, inputs)."""
+    bias: Weights
+    activation: str
+
+
+@dataclass(frozen=True, eq=False)
+class Policy:
+    space: Space
+    layers: Sequence[Layer]
+    """They map an observation to a center in [-1, 1]^d."""
+    opening: int
+    """How many of its first centers are evaluated as they are, with no screening."""
+    horizon: int
+    """How many evaluations it was trained for. After those, the search goes on without it."""
+
+    def __post_init__(self) -> None:
+        require_count("opening", self.opening)
+        require_count("horizon", self.horizon)
+        width = observation_size(len(self.space))
+        for weight, bias, activation in self.layers:
+            require_known("activation", activation, ACTIVATIONS)
+            if bias.ndim != 1 or weight.shape != (len(bias), width):
+                raise InputError("the policy's layers don't fit together")
+            if not (np.isfinite(weight).all() and np.isfinite(bias).all()):
+                raise InputError("the policy's weights aren't all finite")
+            width = len(bias)
+        if width != len(self.space):
+            raise InputError("the policy's last layer doesn't fit its space")
+
+    @classmethod
+    def from_points(cls, space: Space, points: Floats) -> "Policy":
+        """The policy that tries up to 16 points in order, and then steps aside."""
+        points = points[:OPENING]
+        weight = np.zeros((len(space), observation_size(len(space))), np.float32)
+        weight[:, : len(points)] = 2 * points.T - 1
+        layer = Layer(weight, np.zeros(len(space), np.float32), "identity")
+        return cls(space, [layer], opening=len(points), horizon=len(points))
+
+    def __call__(self, observation: Observation) -> Floats:
+        """The environment's action, in [0, 1]^d, for one observation or a batch."""
+        values = observation
+        for weight, bias, activation in self.layers:
+            values = ACTIVATIONS[activation](values @ weight.T + bias)
+        return (values.clip(-1, 1).astype(float) + 1) / 2
+
+    def center(self, search: Search, pending: int = 0) -> Floats | None:
+        if len(search.history) + pending >= self.horizon:
+            return None
+        return self(observe(search, pending))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        header = {
+            "format": "cgrl-policy",
+            "version": FORMAT_VERSION,
+            "space": dump_space(self.space),
+            "opening": self.opening,
+            "horizon": self.horizon,
+            "activations": [layer.activation for layer in self.layers],
+        }
+        arrays = {"header": np.array(json.dumps(header))}
+        for index, layer in enumerate(self.layers):
+            arrays[f"weight_{index}"], arrays[f"bias_{index}"] = layer.weight, layer.bias
+        with replacing(Path(path)) as file:
+            np.savez_compressed(file, allow_pickle=False, **arrays)
+
+    @classmethod
+    def load(cls, source: str | os.PathLike[str]) -> "Policy":
+        """A shipped policy by its name, a policy file, or a run folder. No code in it is run."""
+        path = find_policy(source)
+        try:
+            arrays = _read_arrays(path)
+            header = json.loads(str(arrays["header"]))
+        except (OSError, EOFError, KeyError, ValueError, zipfile.BadZipFile, zlib.error) as error:
+            raise InputError(f"{path} is damaged, or isn't a CGRL policy ({error}).") from None
+        require_format(header, "policy", FORMAT_VERSION, path)
+        try:
+            layers = [
+                Layer(arrays[f"weight_{index}"], arrays[f"bias_{index}"], activation)
+                for index, activation in enumerate(header["activations"])
+            ]
+            return cls(load_space(header["space"]), layers, header["opening"], header["horizon"])
+        except (KeyError, TypeError, ValueError, AttributeError) as error:
+            raise InputError(f"{path} is damaged ({error}).") from None
+
+
+PolicySource = Policy | str | os.PathLike[str]
+
+
+def as_policy(source: PolicySource | None) -> Policy | None:
+    return source if source is None or isinstance(source, Policy) else Policy.load(source)
+
+
+def settings_for(policy: Policy | None, **settings: Any) -> SearchSettings:
+    """The search's settings. A policy's opening takes the place of the initial design."""
+    return search_settings(**({"initial_design": policy.opening} if policy else {}) | settings)
+
+
+def shipped_policies() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(SHIPPED.glob("*.npz"))}
+
+
+def find_policy(source: str | os.PathLike[str]) -> Path:
+    shipped = shipped_policies()
+    path = shipped.get(source, Path(source)) if isinstance(source, str) else Path(source)
+    path = path / "policy.npz" if path.is_dir() else path
+    if path.is_file():
+        return path
+    if path.suffix or len(path.parts) > 1:
+        raise InputError(f"There is no policy file at {path}.")
+    raise unknown("policy", str(source), shipped)
+
+
+def _read_arrays(path: Path) -> dict[str, Weights]:
+    with zipfile.ZipFile(path) as archive:
+        if sum(entry.file_size for entry in archive.infolist()) > MAX_BYTES:
+            raise InputError(f"it unpacks to over {MAX_BYTES // 2**20} MB")
+    with np.load(path, allow_pickle=False) as arrays:
+        return dict(arrays)

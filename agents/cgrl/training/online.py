@@ -1,0 +1,102 @@
+"""The published mode: PPO starts fresh and learns within one run on one instance."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import gymnasium as gym
+import pandas as pd
+import torch
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.logger import configure
+from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
+from tqdm import tqdm
+
+from cgrl.files import write_csv
+from cgrl.training.algorithms import export_policy, for_training, make_model, save_model
+from cgrl.training.callbacks import Progress, SearchLog, stop_on_signal
+from cgrl.training.run_folder import RunFolder
+from cgrl.training.settings import TrainingSettings
+from cgrl_env.env import TuningEnv
+from cgrl_env.errors import InputError
+from cgrl_env.search import Search
+from cgrl_env.tasks import make_task
+
+HYPERPARAMETERS = {
+    "n_steps": 16,
+    "batch_size": 16,
+    "n_epochs": 4,
+    "learning_rate": 3e-3,
+    "gamma": 0.9,
+    "gae_lambda": 0.8,
+    "policy_kwargs": {"log_std_init": -0.9, "net_arch": [32]},
+}
+
+
+def online_model(
+    env: TuningEnv, seed: int, hyperparameters: Mapping[str, Any] | None = None
+) -> BaseAlgorithm:
+    torch.set_num_threads(1)
+    wrapped: gym.Env[Any, Any] = for_training(env)
+    vector = VecNormalize(DummyVecEnv([lambda: wrapped]), norm_obs=False, gamma=0.9)
+    return make_model("ppo", vector, seed, {**HYPERPARAMETERS, **(hyperparameters or {})})
+
+
+class OneEpisode(BaseCallback):
+    """Ends training with the first episode, and keeps its search, which a reset would replace."""
+
+    def __init__(self, env: TuningEnv) -> None:
+        super().__init__()
+        self._env = env
+        self.search = env.search
+
+    def _on_training_start(self) -> None:
+        self.search = self._env.search
+
+    def _on_step(self) -> bool:
+        return self.num_timesteps < self._env.budget
+
+
+class OnlineTrainer:
+    """`Trainer`'s counterpart for `--online`. It also writes every evaluation to a CSV file."""
+
+    def __init__(self, settings: TrainingSettings) -> None:
+        if settings.algo != "ppo":
+            raise InputError(f"The online mode runs PPO, not {settings.algo}.")
+        if settings.n_timesteps or settings.portfolio:
+            raise InputError("--online takes neither -n nor --portfolio: --budget sets its length.")
+        task = make_task(settings.env, **settings.task_options)
+        self.settings = settings
+        self._env = TuningEnv(
+            task,
+            instance=settings.instance or next(n for names in task.splits.values() for n in names),
+            budget=settings.budget,
+            reward=settings.reward,
+            preset=settings.preset,
+            **{"center": "online", **settings.search},
+        )
+        self._model = online_model(self._env, settings.seed, settings.hyperparameters)
+        self._episode = OneEpisode(self._env)
+
+    @property
+    def search(self) -> Search:
+        return self._episode.search
+
+    def train(self, folder: RunFolder) -> bool:
+        """False if interrupted."""
+        model, env = self._model, self._env
+        model.set_logger(configure(str(folder.path), ["tensorboard"]))
+        with tqdm(total=env.budget, unit="step") as bar, stop_on_signal() as stop:
+            model.learn(env.budget, [SearchLog(16), self._episode, Progress(bar, stop)])
+        model.dump_logs()
+        model.logger.close()
+        space, history = env.task.space, self.search.history
+        rows = [
+            {"loss": loss}
+            | {f"params_{n}": v for n, v in space.decode(history.points[row]).items()}
+            for row, loss in history.steps
+        ]
+        write_csv(pd.DataFrame(rows), folder.path / "evaluations.csv")
+        save_model(model, folder.model)
+        export_policy(model, space, env.settings.initial_design, env.budget).save(folder.policy)
+        return not stop.is_set()

@@ -1,0 +1,104 @@
+"""What defines a training run. The command line's flags are made from these fields."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from cgrl_env.errors import InputError, require_count, require_known
+from cgrl_env.reward import reward_weights
+from cgrl_env.search import search_settings
+from cgrl_env.search.observation import OPENING
+
+_ON_POLICY = {"gamma": 0.9, "policy_kwargs": {"log_std_init": -1.5, "net_arch": [64, 64]}}
+_OFF_POLICY = {
+    "gamma": 0.9,
+    "learning_rate": 1e-3,
+    "buffer_size": 100_000,
+    "learning_starts": 2_000,
+    "train_freq": 1,
+    "gradient_steps": 2,
+    "policy_kwargs": {"net_arch": [64, 64]},
+}
+HYPERPARAMETERS: dict[str, dict[str, Any]] = {
+    "ppo": {
+        **_ON_POLICY,
+        "learning_rate": 5e-4,
+        "gae_lambda": 0.8,
+        "n_steps": 100,
+        "batch_size": 400,
+        "n_epochs": 6,
+    },
+    "a2c": {
+        **_ON_POLICY,
+        "learning_rate": 1e-3,
+        "gae_lambda": 0.8,
+        "n_steps": 8,
+        "normalize_advantage": True,
+    },
+    "sac": {**_OFF_POLICY, "ent_coef": "auto_0.02"},
+    "td3": _OFF_POLICY,
+    "ddpg": _OFF_POLICY,
+}
+ON_POLICY = ("ppo", "a2c")
+
+TRAINING_SEARCH = {"pool_size": 48, "trees": 12, "refinements": 0}
+"""Lighter than the search that validates and uses the policy. What is learned carries over."""
+
+
+def _setting(default: Any, description: str, *flags: str) -> Any:
+    return field(default=default, metadata={"help": description, "flags": flags})
+
+
+@dataclass(frozen=True)
+class TrainingSettings:
+    env: str = _setting("synthetic", "synthetic, yahpo-<scenario>, or your own as file.py:Class")
+    algo: str = _setting("ppo", "ppo, a2c, sac, td3 or ddpg")
+    seed: int = _setting(0, "seed of the whole run")
+    n_timesteps: int | None = _setting(None, "steps to train for (default: by algorithm)", "-n")
+    budget: int = _setting(50, "evaluations in the longest episode")
+    n_envs: int = _setting(16, "episodes that run side by side")
+    eval_freq: int = _setting(16_000, "steps between validations")
+    portfolio: int | None = _setting(
+        None, "start by imitating a greedy portfolio of this size (default: 8 for ppo and a2c)"
+    )
+    preset: str = _setting("default", "the search's settings: default or paper")
+    online: bool = _setting(False, "learn within one run on one instance, as published")
+    instance: str | None = _setting(None, "the instance for --online (default: the first)")
+    hyperparameters: dict[str, Any] = field(default_factory=dict)
+    search: dict[str, Any] = field(default_factory=dict)
+    reward: dict[str, float] = field(default_factory=dict)
+    objective: dict[str, float] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        require_known("algorithm", self.algo, HYPERPARAMETERS)
+        require_count("seed", self.seed, low=0, high=2**32 - 1)
+        for name in ("budget", "n_envs", "eval_freq"):
+            require_count(name, getattr(self, name))
+        if self.n_timesteps is not None:
+            require_count("n_timesteps", self.n_timesteps)
+        if self.portfolio is not None:
+            require_count("portfolio", self.portfolio, low=0, high=OPENING)
+        if self.instance is not None and not self.online:
+            raise InputError("--instance goes with --online. Other runs learn on the train split.")
+        search_settings(self.preset, **self.search)
+        reward_weights(**self.reward)
+
+    def resolved(self) -> "TrainingSettings":
+        """With every default spelled out, so that a later release resumes the same run."""
+        if self.online:
+            return self
+        on_policy = self.algo in ON_POLICY
+        portfolio = (8 if on_policy else 0) if self.portfolio is None else self.portfolio
+        defaults = HYPERPARAMETERS[self.algo]
+        network = defaults["policy_kwargs"] | self.hyperparameters.get("policy_kwargs", {})
+        return replace(
+            self,
+            n_timesteps=self.n_timesteps or (160_000 if on_policy else 48_000),
+            portfolio=portfolio,
+            hyperparameters=defaults | self.hyperparameters | {"policy_kwargs": network},
+            search={"initial_design": portfolio or 8} | self.search,
+            reward=vars(reward_weights(**self.reward)),
+        )
+
+    @property
+    def task_options(self) -> dict[str, Any]:
+        return {"objective": self.objective} if self.objective else {}

@@ -1,0 +1,110 @@
+"""Training a policy over a family's instances."""
+
+import math
+from functools import partial
+
+import numpy as np
+import torch
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.logger import configure
+from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
+from stable_baselines3.common.vec_env import DummyVecEnv
+from tqdm import tqdm
+
+from cgrl.policy import Policy
+from cgrl.portfolio import greedy_portfolio
+from cgrl.training.algorithms import ALGORITHMS, export_policy, for_training, make_model
+from cgrl.training.callbacks import Checkpoints, Progress, SearchLog, stop_on_signal
+from cgrl.training.imitation import imitate
+from cgrl.training.run_folder import RunFolder
+from cgrl.training.settings import TRAINING_SEARCH, TrainingSettings
+from cgrl.training.validation import validation_regret
+from cgrl_env.env import TuningEnv
+from cgrl_env.errors import InputError
+from cgrl_env.search import search_settings
+from cgrl_env.tasks import make_task
+
+_EPISODE_SHARES = (0.3, 0.3, 0.5, 1.0)  # of the budget; the first steps matter most, for any budget
+_LOG_EVERY = 1_600
+
+
+class Trainer:
+    """Building one checks the settings and the data, before any folder is made."""
+
+    def __init__(self, settings: TrainingSettings) -> None:
+        torch.set_num_threads(1)  # the networks are too small to gain from more
+        self.settings = settings = settings.resolved()
+        self._task = task = make_task(settings.env, **settings.task_options)
+        if not task.splits.get("train"):
+            raise InputError(
+                f"{settings.env} has no train instances. Use --online to learn on one."
+            )
+        self._validation = task.instances("validation")
+        self._search = search_settings(settings.preset, **settings.search)
+        light = TRAINING_SEARCH if settings.preset == "default" else {}
+        self._envs = [
+            TuningEnv(
+                task,
+                budget=math.ceil(settings.budget * _EPISODE_SHARES[-1 - i % len(_EPISODE_SHARES)]),
+                reward=settings.reward,
+                preset=settings.preset,
+                **(light | settings.search),
+            )
+            for i in range(settings.n_envs)
+        ]
+        self._vector = DummyVecEnv([partial(for_training, env) for env in self._envs])
+        self._model = make_model(
+            settings.algo, self._vector, self._seed(0), settings.hyperparameters
+        )
+        self._export(self._model)  # a network that can't be exported is refused now
+
+    def train(self, folder: RunFolder) -> bool:
+        """Train from the folder's last checkpoint, or from the start. False if interrupted."""
+        settings = self.settings
+        if folder.last_model.exists():
+            self._restore(folder)
+        elif settings.portfolio:
+            portfolio = greedy_portfolio(self._task, settings.portfolio)
+            imitate(self._model, self._envs, portfolio, self._seed(0))
+        model, total = self._model, settings.n_timesteps or 0
+        model.set_logger(configure(str(folder.path), ["tensorboard"]))
+        validate = partial(
+            validation_regret, task=self._task, instances=self._validation, settings=self._search
+        )
+        bar = tqdm(total=total, initial=min(model.num_timesteps, total), unit="step", mininterval=1)
+        with bar, stop_on_signal() as stop:
+            callbacks = [
+                SearchLog(_LOG_EVERY),
+                Checkpoints(folder, self._export, validate, settings.eval_freq, bar),
+                Progress(bar, stop),
+            ]
+            # The step count is kept, so schedules go on from where they were.
+            model.learn(
+                max(total - model.num_timesteps, 0),
+                callbacks,
+                log_interval=1 if settings.algo == "ppo" else 16,
+                reset_num_timesteps=False,
+            )
+        model.logger.close()
+        return not stop.is_set()
+
+    def _restore(self, folder: RunFolder) -> None:
+        try:
+            model = ALGORITHMS[self.settings.algo].load(
+                folder.last_model, self._vector, device=self._model.device
+            )
+            if isinstance(model, OffPolicyAlgorithm):
+                model.load_replay_buffer(folder.replay_buffer)
+        except (OSError, ValueError) as error:
+            raise InputError(f"The checkpoint in {folder.path} can't be read: {error}") from None
+        model.set_random_seed(self._seed(model.num_timesteps))  # or it would replay its episodes
+        self._model = model
+
+    def _export(self, model: BaseAlgorithm) -> Policy:
+        return export_policy(
+            model, self._task.space, self._search.initial_design, self.settings.budget
+        )
+
+    def _seed(self, steps: int) -> int:
+        # Environment i gets seed + i, so neighbouring seeds would share most of their streams.
+        return int(np.random.SeedSequence([self.settings.seed, steps]).generate_state(1)[0] // 2)

@@ -1,0 +1,45 @@
+"""Distances between encoded points. Two different categories are always 1 apart."""
+
+import numpy as np
+
+from cgrl_env.jit import Floats, kernel
+from cgrl_env.space import Space
+
+SAME = 1e-13
+"""Points closer than this are one configuration: decoding and encoding round by less."""
+
+
+def stretches(space: Space) -> Floats:
+    """For each column, the factor by which `gap` multiplies a difference."""
+    return np.where(space.categorical, 1e6, 1.0)
+
+
+@kernel
+def gap(first: float, second: float, stretch: float) -> float:
+    """One coordinate's share of a squared distance."""
+    difference = (first - second) * stretch
+    return min(difference * difference, np.float32(1.0))
+
+
+@kernel
+def nearest(candidates: Floats, points: Floats, stretch: Floats) -> Floats:
+    """Each candidate's distance to the nearest of `points`; infinity if there are none."""
+    count, dimensions = candidates.shape
+    columns = np.empty((dimensions, count))
+    least, squared = np.empty(count), np.empty(count)
+    for index in range(count):
+        least[index] = np.inf
+        for column in range(dimensions):
+            columns[column, index] = candidates[index, column]
+    for row in range(len(points)):
+        for index in range(count):
+            squared[index] = 0.0
+        for column in range(dimensions):
+            value, factor = points[row, column], stretch[column]
+            for index in range(count):
+                squared[index] += gap(columns[column, index], value, factor)
+        for index in range(count):
+            least[index] = min(least[index], squared[index])
+    for index in range(count):
+        least[index] = least[index] ** 0.5
+    return least

@@ -1,0 +1,47 @@
+"""Picking the one candidate to evaluate."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cgrl_env.jit import Floats
+from cgrl_env.search._x import X
+from cgrl_env.search.distance import SAME, nearest
+from cgrl_env.search.pool import Pool, PoolBuilder
+from cgrl_env.search.surrogates import Surrogate
+
+_KEPT = 4
+_NEIGHBOURS = 32
+
+
+class Screen(NamedTuple):
+    """Scores a candidate as `alpha * merit + beta * deviation + gamma * novelty`."""
+
+    surrogate: Surrogate
+    known: Floats
+    """The points that are evaluated or pending."""
+    stretch: Floats
+    alpha: float
+    beta: float
+    gamma: float
+
+    def scores(self, candidates: Floats) -> Floats:
+        """Higher is better. A known point scores minus infinity."""
+        mean, deviation = self.surrogate.predict(candidates)
+        novelty = nearest(candidates, self.known, self.stretch)
+        scores = self.beta * deviation - self.alpha * mean + self.gamma * novelty
+        scores[novelty <= SAME] = -np.inf
+        return scores
+
+    def best(self, pool: Pool, builder: PoolBuilder, refinements: int) -> Pool:
+        """The best new candidate after some rounds of local search; an empty pool if none is new."""
+        scores = self.scores(pool.points)
+        for _ in range(refinements if len(scores) else 0):
+            kept = (-scores).argsort(kind="stable")[:_KEPT]
+            leaders = pool.take(kept)
+            neighbours = builder.neighbours(leaders, X.get("rs", 32))
+            pool = Pool(*map(np.concatenate, zip(leaders, neighbours, strict=True)))
+            scores = np.concatenate([scores[kept], self.scores(neighbours.points)])
+        if not len(scores) or scores.max() == -np.inf:
+            return pool.take(slice(0))
+        return pool.take([scores.argmax()])

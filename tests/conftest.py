@@ -1,0 +1,47 @@
+import os
+from pathlib import Path
+
+import optuna
+import pytest
+
+from cgrl_env.tasks.yahpo.data import FILES
+
+optuna.logging.set_verbosity(optuna.logging.WARNING)
+
+
+@pytest.fixture(autouse=True)
+def _no_downloads(monkeypatch, tmp_path):
+    monkeypatch.setenv("YAHPO_URL", "file:///no-downloads-in-tests")
+    monkeypatch.setenv("CGRL_CACHE", str(tmp_path / "cache"))
+    monkeypatch.delenv("RAY_ADDRESS", raising=False)
+
+
+@pytest.fixture
+def yahpo():
+    """Gives a scenario's folder, or skips the test."""
+
+    def folder(scenario):
+        for root in filter(None, os.environ.get("YAHPO_DATA", "").split(os.pathsep)):
+            if all((Path(root) / scenario / name).is_file() for name in FILES):
+                return Path(root) / scenario
+        return pytest.skip(f"YAHPO_DATA names no folder with the model of {scenario}")
+
+    return folder
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _no_skips_in_ci((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _no_skips_in_ci((yield))
+
+
+def _no_skips_in_ci(report):
+    expected = hasattr(report, "wasxfail")
+    if report.skipped and os.environ.get("CGRL_TEST_EVERYTHING") and not expected:
+        report.outcome = "failed"
+        report.longrepr = f"Skipped, though everything should be here: {report.longrepr}"
+    return report
