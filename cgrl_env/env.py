@@ -36,7 +36,7 @@ class TuningEnv(gym.Env[Observation, ArrayLike]):
     Args:
         task: a `Task`, a built-in family's name, or `file.py:Class`.
         split: where `reset` draws instances from. By default "train", or "test" if that is empty.
-        instance: run this instance only. `reset(options={"instance": ...})` does so for one episode.
+        instance: run this instance only. `reset` takes the option "instance" too.
         budget: evaluations in an episode.
         objective: for YAHPO, weights of the model's outputs, in place of the scenario's loss.
         reward: weights of the reward's terms, by name.

@@ -152,7 +152,7 @@ def test_a_stopped_trial_gets_the_final_loss_of_its_rank():
     for early in range(5):
         curves.add({1: 10.0 + early}, final_loss=float(early))
     estimates = [curves.estimate({0: 0.0, 1: early}) for early in (-99, 12.5, 13.5, 15, np.nan)]
-    assert estimates == [2, 3, 4, np.inf, np.inf]
+    assert estimates == [3, 3, 4, np.inf, np.inf]
     assert curves.estimate({}) == curves.estimate({7: 0.0}) == np.inf
 
 

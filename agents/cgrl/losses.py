@@ -33,11 +33,11 @@ class FinishedCurves:
     def estimate(self, curve: Mapping[Any, float]) -> float:
         """The final loss of the finished trial that ranked as `curve` does at its last step.
 
-        It is never better than their median, and a trial behind them all counts as failed.
+        It is always in their worst quarter, and a trial behind them all counts as failed.
         """
         step = max(curve, default=None)
         if step is None or not math.isfinite(curve[step]):
             return math.inf
         finals = self._final[step]
-        rank = max(bisect.bisect_left(self._early[step], curve[step]), len(finals) // 2)
+        rank = max(bisect.bisect_left(self._early[step], curve[step]), 3 * len(finals) // 4)
         return finals[rank] if rank < len(finals) else math.inf

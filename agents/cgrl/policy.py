@@ -82,7 +82,7 @@ class Policy:
     def center(self, search: Search, pending: int = 0) -> Floats | None:
         if len(search.history) + pending >= self.horizon:
             return None
-        return self(observe(search, pending))
+        return self(observe(search, pending, self.horizon))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         header = {
@@ -128,7 +128,9 @@ def as_policy(source: PolicySource | None) -> Policy | None:
 
 def settings_for(policy: Policy | None, **settings: Any) -> SearchSettings:
     """The search's settings. A policy's opening takes the place of the initial design."""
-    return search_settings(**({"initial_design": policy.opening} if policy else {}) | settings)
+    if policy:
+        settings.setdefault("initial_design", policy.opening)
+    return search_settings(**settings)
 
 
 def shipped_policies() -> dict[str, Path]:

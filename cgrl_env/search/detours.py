@@ -10,7 +10,6 @@ import math
 import numpy as np
 
 from cgrl_env.jit import Ints
-from cgrl_env.search._x import X
 from cgrl_env.search.history import History
 from cgrl_env.search.region import Region
 from cgrl_env.space import Space
@@ -38,18 +37,18 @@ class Detours:
         if best < self._best - gain:
             active = self._space.legalise(history.points[history.ranking[:1]]).active
             self._best, self._region = best, None
-            self._due = step + self._patience + int(active.sum() * X.get("pd", 1))
+            self._due = step + self._patience + int(active.sum())
         if self._region and history.steps[-1][1] == math.inf:
             self.end(history)
         if self._region is None and step >= self._due:
             self._region, self._detour_best = self._choose(history, rng), math.inf
-            self._ends = self._due = step + X.get("bpat", 5)
+            self._ends = self._due = step + _DETOUR_PATIENCE
         if self._region is None:
             return None
         inside = rows_inside(history, self._region)
         level = history.losses[inside[0]] if len(inside) else math.inf
-        if level < self._detour_best - max(gain, _CATCHING_UP * (level - best)):
-            self._detour_best, self._ends = level, step + X.get("bpat", 5)
+        if level + max(gain, _CATCHING_UP * (level - best)) < self._detour_best:
+            self._detour_best, self._ends = level, step + _DETOUR_PATIENCE
         if step >= self._ends:
             self.end(history)
         return self._region
@@ -72,7 +71,7 @@ class Detours:
             failing = (failures >= 2) & (failures > visits / 2)
             offsets = abs((np.arange(parts) + 0.5) / parts - incumbent[column])
             far = np.flatnonzero((offsets > 0.9 / parts) & ~failing)
-            priority = X.get("par", 10) if space.has_children[column] else 1.0
+            priority = _BRANCH_PRIORITY if space.has_children[column] else 1.0
             options.append(
                 np.column_stack([np.full(len(far), column), far, np.full(len(far), parts)])
             )

@@ -1,5 +1,7 @@
 """Distances between encoded points. Two different categories are always 1 apart."""
 
+from typing import Any
+
 import numpy as np
 
 from cgrl_env.jit import Floats, kernel
@@ -15,8 +17,8 @@ def stretches(space: Space) -> Floats:
 
 
 @kernel
-def gap(first: float, second: float, stretch: float) -> float:
-    """One coordinate's share of a squared distance."""
+def gap(first: Any, second: Any, stretch: Any) -> Any:
+    """One coordinate's share of a squared distance, in the precision of its arguments."""
     difference = (first - second) * stretch
     return min(difference * difference, np.float32(1.0))
 

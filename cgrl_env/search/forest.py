@@ -86,7 +86,7 @@ def _test_between(
             continue
         node["column"] = column
         if categorical[column]:
-            node["low"], node["high"] = a - min(1e-6, abs(a - b) / 2), a
+            node["low"], node["high"] = a - np.minimum(1e-6, abs(a - b) / 2), a
         else:
             node["low"], node["high"] = a + uniform(stream) * (b - a), np.inf
         if _passes(node, a) != _passes(node, b):

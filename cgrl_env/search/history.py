@@ -47,7 +47,7 @@ class History:
 
     @property
     def ranks(self) -> Floats:
-        """For each row, the share of successes that are better, ties counting half. A failure has 1."""
+        """For each row, the share of successes that are better, ties counting half."""
         if self._ranks is None:
             losses, ordered = self.losses, self.losses[self.ranking]
             places = ordered.searchsorted(losses, "left") + ordered.searchsorted(losses, "right")

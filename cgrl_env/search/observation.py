@@ -19,8 +19,11 @@ def observation_size(dimensions: int) -> int:
     return INCUMBENT + 4 * dimensions
 
 
-def observe(search: Search, pending: int = 0) -> Observation:
-    """A vector in [-1, 1], with 0 for whatever isn't known yet. `TuningEnv` lists its parts."""
+def observe(search: Search, pending: int = 0, horizon: int | None = None) -> Observation:
+    """A vector in [-1, 1], with 0 for whatever isn't known yet. `TuningEnv` lists its parts.
+
+    A policy that steps aside at `horizon` is shown a budget that ends there at the latest.
+    """
     history, dimensions = search.history, len(search.space)
     step = len(history) + pending
     observation = np.zeros(observation_size(dimensions), np.float32)
@@ -29,7 +32,7 @@ def observe(search: Search, pending: int = 0) -> Observation:
     if step < OPENING:
         observation[step] = 1
     scalars[0] = step / (step + 25)
-    scalars[1] = 1 - search.progress(step)
+    scalars[1] = 1 - max(search.progress(step), step / horizon if horizon else 0)
     if not history.steps:
         return observation
     rows = [row for row, _ in history.steps[:OPENING] + history.steps[-_RECENT:]]

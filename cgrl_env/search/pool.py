@@ -36,6 +36,10 @@ class Pool(NamedTuple):
     def take(self, rows: Any) -> "Pool":
         return Pool(self.points[rows], self.kinds[rows])
 
+    def join(self, other: "Pool") -> "Pool":
+        kinds = np.concatenate([self.kinds, other.kinds])
+        return Pool(np.concatenate([self.points, other.points]), kinds)
+
 
 class PoolBuilder(NamedTuple):
     """Makes legal candidates within a region. Forbidden ones are left out."""
@@ -44,9 +48,10 @@ class PoolBuilder(NamedTuple):
     region: Region | None
     stream: Stream
 
-    def around(self, anchors: Floats, size: int) -> Pool:
-        """All five kinds. `anchors` holds the center, then the elites."""
-        kinds, parents = _layout(size, len(anchors) - 1)
+    def around(self, center: Floats, elites: Floats, size: int) -> Pool:
+        """All five kinds, with the center first."""
+        kinds, parents = _layout(size, len(elites))
+        anchors = np.concatenate([center[None], elites])
         return self._build(anchors, parents, kinds, kinds, _WIDEST)
 
     def neighbours(self, leaders: Pool, size: int) -> Pool:

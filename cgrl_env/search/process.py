@@ -9,107 +9,99 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cgrl_env.jit import Floats, kernel
-from cgrl_env.search._x import X
-from cgrl_env.search.distance import gap
+from cgrl_env.jit import Floats, Ints, kernel
+from cgrl_env.search.distance import gap, stretches
+from cgrl_env.space import Space
 
 Singles = NDArray[np.float32]
 
+MAX_POINTS = 64
+_MAX_PENDING = 64
+# Priors. A weight is an inverse squared length scale, shared out among the active parameters.
+_NUMBER_WEIGHT, _CATEGORY_WEIGHT, _LOG_NOISE = 15.0, 2.5, -6.0
+_WEIGHT_PRECISION, _NOISE_PRECISION = 0.5, 0.1
+_OPTIMISM = 0.25  # evaluated points cluster in one basin, and say too little for the rest
+_FIRST_ROUNDS = 12
+
 
 class GaussianProcess:
-    def __init__(self, stretch: Floats, dact) -> None:
-        self._stretch = stretch
-        dimensions = len(stretch)
-        # The logs of each column's inverse squared length scale, then the log of the noise.
-        self._prior = np.append(
-            np.log(
-                np.where(stretch > 1, X.get("wc", 2.0), X.get("w0", 12.0))
-                / (dact + 2) ** X.get("wp", 1)
-            ),
-            X.get("n0", -6.0),
-        )
-        self._firm = np.append(np.full(dimensions, X.get("firm", 0.25)), X.get("nfirm", 0.1))
-        self._logs = self._prior.copy()
-        self._steps = np.full(dimensions + 1, 0.3)
-        self._fits = 0
+    """Its weights and noise take a step or two up their posterior at each fit."""
+
+    def __init__(self, space: Space) -> None:
+        self._stretch = stretches(space)
+        draws = np.random.default_rng(0).random((64, len(space)))
+        active = space.legalise(draws).active.sum() / len(draws)
+        weights = np.where(space.categorical, _CATEGORY_WEIGHT, _NUMBER_WEIGHT) / (active + 2)
+        logs = np.append(np.log(weights), _LOG_NOISE)
+        precisions = np.append(np.full(len(space), _WEIGHT_PRECISION), _NOISE_PRECISION)
+        self._prior = np.array([logs, precisions])
+        self._weights = np.exp(logs)  # the noise comes last
+        self._steps = np.full(len(logs), 0.3)
+        self._model: tuple[Singles, ...] = ()
+        self._mean = self._amplitude = 0.0
 
     def fit(self, points: Floats, targets: Floats, pending: Floats, focus: Floats) -> None:
-        M = X.get("M", 64)
-        self._mean = float(targets.mean()) + X.get("pess", 0.0)
-        if len(points) > M:
-            order = targets.argsort()
-            mode = X.get("sub", "piv")
-            if mode == "mix":
-                rest = order[M // 2 :]
-                rows = np.concatenate(
-                    [order[: M // 2], rest[np.linspace(0, len(rest) - 1, M // 2).astype(int)]]
-                )
-            elif mode == "near":
-                w = np.exp(self._logs[:-1])
-                dist = np.minimum(((points - focus) * self._stretch) ** 2, 1) @ w
-                rows = dist.argsort()[:M]
-            elif mode == "piv":
-                w = np.exp(self._logs[:-1])
-                dist = np.minimum(((points - focus) * self._stretch) ** 2, 1) @ w
-                rows = _spread(
-                    np.ascontiguousarray(points.T), dist, w, self._stretch, M, X.get("eps", 0.1)
-                )
-            points, targets = points[rows], targets[rows]
-        columns = np.ascontiguousarray(points.T)
-        residuals = targets - self._mean
-        rounds = 12 if self._fits == 0 else X.get("r", 2) if len(points) < 32 else X.get("r2", 1)
-        self._fits += 1
-        for _ in range(rounds):
-            whitener, slopes = _factorise(columns, np.exp(self._logs), self._stretch)
-            gradient = _gradient(
-                columns, residuals, whitener, slopes, np.exp(self._logs), self._stretch
-            )
-            gradient -= self._firm * (self._logs - self._prior)
-            same = gradient * self._steps > 0
-            self._steps = np.copysign(
-                np.clip(np.abs(self._steps) * np.where(same, 1.3, 0.5), 0.05, 0.8), gradient
-            )
-            self._logs = np.clip(self._logs + self._steps, -12, 7)
-        self._weights = np.exp(self._logs)
+        self._mean = targets.sum() / len(targets) - _OPTIMISM
+        columns, residuals = np.ascontiguousarray(points.T), targets - self._mean
+        weights, stretch = self._weights, self._stretch
+        if len(points) > MAX_POINTS:
+            rows = _thin_out(columns, focus, weights, stretch)
+            columns, residuals = np.ascontiguousarray(columns[:, rows]), residuals[rows]
+        count = len(residuals)
+        for _ in range(_FIRST_ROUNDS if not self._model else 2 if count < MAX_POINTS / 2 else 1):
+            whitener, slopes = _factorise(columns, weights, stretch)
+            gradient = _gradient(columns, residuals, whitener, slopes, weights, stretch)
+            _climb(weights, self._steps, gradient, self._prior)
         if len(pending):
-            columns = np.ascontiguousarray(np.vstack([points, pending[-M:]]).T)
-        whitener, _ = _factorise(columns, self._weights, self._stretch)
+            columns = np.ascontiguousarray(np.hstack([columns, pending[-_MAX_PENDING:].T]))
+        whitener, _ = _factorise(columns, weights, stretch)
         # A pending point is believed to score as predicted: it lowers the deviation, no more.
         whitened = np.zeros(len(whitener))
-        whitened[: len(points)] = whitener[: len(points), : len(points)] @ residuals
-        self._scale = math.sqrt(whitened @ whitened / len(points))
-        self._model = tuple(
-            a.astype(np.float32)
-            for a in (columns, whitener, whitened, self._weights, self._stretch)
-        )
+        whitened[:count] = whitener[:count, :count] @ residuals
+        self._amplitude = math.sqrt(whitened @ whitened / count)
+        parts = columns, whitener, whitened, weights, stretch
+        self._model = tuple(part.astype(np.float32) for part in parts)
 
     def predict(self, candidates: Floats) -> tuple[Floats, Floats]:
         mean, deviation = _predict(np.ascontiguousarray(candidates.T, np.float32), *self._model)
-        return mean + self._mean, deviation * self._scale
+        return mean + self._mean, deviation * self._amplitude
 
 
 @kernel
-def _spread(columns, dist, weights, stretch, M, eps):
-    n = columns.shape[1]
-    least = np.full(n, 1e9)
-    rows = np.empty(M, np.int64)
-    row = dist.argmin()
-    sq = np.empty(n)
-    for k in range(M):
-        rows[k] = row
-        sq[:] = 0
-        for c in range(len(columns)):
-            v = columns[c, row]
-            for i in range(n):
-                sq[i] += weights[c] * gap(columns[c, i], v, stretch[c])
-        least[row] = -1.0
-        top = -1.0
-        for i in range(n):
-            least[i] = min(least[i], sq[i])
-            s = least[i] / (dist[i] + eps)
-            if s > top:
-                top, row = s, i
+def _thin_out(columns: Floats, focus: Floats, weights: Floats, stretch: Floats) -> Ints:
+    """`MAX_POINTS` rows that cover all the points: densely near `focus`, sparsely far from it."""
+    dimensions, count = columns.shape
+    rows = np.zeros(MAX_POINTS, np.int64)
+    to_focus, to_kept, squared = np.zeros(count), np.zeros(count), np.zeros(count)
+    for kept in range(MAX_POINTS):
+        for column in range(dimensions):
+            value = columns[column, rows[kept - 1]] if kept else focus[column]
+            weight, scale = weights[column], stretch[column]
+            for row in range(count):
+                squared[row] += weight * gap(columns[column, row], value, scale)
+        top = -np.inf
+        for row in range(count):
+            if kept == 0:
+                to_focus[row], to_kept[row] = squared[row], np.inf
+            else:
+                to_kept[row] = -1.0 if row == rows[kept - 1] else min(to_kept[row], squared[row])
+            need = to_kept[row] / (to_focus[row] + 0.1) if kept else -to_focus[row]
+            if need > top:
+                top, rows[kept] = need, row
+            squared[row] = 0.0
     return rows
+
+
+@kernel
+def _climb(weights: Floats, steps: Floats, gradient: Floats, prior: Floats) -> None:
+    """One step of Rprop on the logs of `weights`. It needs only the sign of each slope."""
+    for index in range(len(weights)):
+        log = math.log(weights[index])
+        slope = gradient[index] - prior[1, index] * (log - prior[0, index])
+        size = abs(steps[index]) * (1.3 if slope * steps[index] > 0 else 0.5)
+        size = min(max(size, 0.05), 0.8) if abs(slope) > 1e-9 else 0.0
+        steps[index] = size if slope > 0 else -size
+        weights[index] = math.exp(min(max(log + steps[index], -12.0), 7.0))
 
 
 @kernel

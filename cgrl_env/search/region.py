@@ -15,4 +15,4 @@ class Region(NamedTuple):
         return points.clip(self.low, self.high)
 
     def contains(self, points: Floats) -> Mask:
-        return (abs(points - self.clip(points)) < _ROUNDING).all(axis=1)
+        return abs(points - self.clip(points)).max(axis=1) < _ROUNDING

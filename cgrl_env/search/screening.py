@@ -5,13 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from cgrl_env.jit import Floats
-from cgrl_env.search._x import X
 from cgrl_env.search.distance import SAME, nearest
 from cgrl_env.search.pool import Pool, PoolBuilder
 from cgrl_env.search.surrogates import Surrogate
 
 _KEPT = 4
-_NEIGHBOURS = 32
+_NEIGHBOURS = 64
 
 
 class Screen(NamedTuple):
@@ -34,13 +33,13 @@ class Screen(NamedTuple):
         return scores
 
     def best(self, pool: Pool, builder: PoolBuilder, refinements: int) -> Pool:
-        """The best new candidate after some rounds of local search; an empty pool if none is new."""
+        """The best new candidate after some rounds of local search; empty if none is new."""
         scores = self.scores(pool.points)
         for _ in range(refinements if len(scores) else 0):
             kept = (-scores).argsort(kind="stable")[:_KEPT]
             leaders = pool.take(kept)
-            neighbours = builder.neighbours(leaders, X.get("rs", 32))
-            pool = Pool(*map(np.concatenate, zip(leaders, neighbours, strict=True)))
+            neighbours = builder.neighbours(leaders, _NEIGHBOURS)
+            pool = leaders.join(neighbours)
             scores = np.concatenate([scores[kept], self.scores(neighbours.points)])
         if not len(scores) or scores.max() == -np.inf:
             return pool.take(slice(0))

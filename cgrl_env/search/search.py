@@ -100,12 +100,12 @@ class Search:
         trained = center is not None and settings.center == "policy"
         builder = PoolBuilder(self.space, region, self._stream)
         if settings.pool_size == 1 or (opening and trained):
-            pool = builder.around(self.last_center[None], 1)
+            pool = builder.around(self.last_center, known[:0], 1)
         elif opening or not len(history.ranking) or len(history) < _ENOUGH_TO_MODEL:
             points = spread_candidates(self.space, known, region, self._rng)
             pool = Pool(points, np.full(len(points), Kind.RANDOM))
         elif self._surrogate is None:
-            pool = builder.around(self._anchors(center, region), settings.pool_size)
+            pool = builder.around(self.last_center, self._elites(region), settings.pool_size)
             pool = pool.take(self._rng.permutation(len(pool.kinds)))
         else:
             return self._screen(self._surrogate, center, known, region)
@@ -123,12 +123,11 @@ class Search:
     def _known(self, pending: Sequence[Floats]) -> Floats:
         return np.vstack([self.history.points, *pending]) if len(pending) else self.history.points
 
-    def _anchors(self, center: Floats | None, region: Region | None) -> Floats:
-        """The center, then the elites: the best points of the region, if it has any."""
+    def _elites(self, region: Region | None) -> Floats:
+        """The best points so far: those of the region, if it has any."""
         history = self.history
         rows = rows_inside(history, region) if region else history.ranking
-        elites = history.points[(rows if len(rows) else history.ranking)[:_ELITES]]
-        return np.concatenate([elites[:1] if center is None else center[None], elites])
+        return history.points[(rows if len(rows) else history.ranking)[:_ELITES]]
 
     def _screen(
         self, surrogate: Surrogate, center: Floats | None, known: Floats, region: Region | None
@@ -137,18 +136,29 @@ class Search:
         step = len(history) + len(known) - len(history.points)
         progress = self.progress(step)
         closing = self.budget and 1 - _CLOSING_SHARE <= progress < 1
-        detours = None if region or closing else self._detours
+        detours = None if closing else self._detours
         detour = detours.region(history, self._rng) if detours else None
-        anchors = self._anchors(center, detour or region)
+        if detour and region:
+            detour = Region(*map(region.clip, detour))
+        elites = self._elites(detour or region)
         targets = TARGETS[settings.target](history)
-        surrogate.fit(history.points, targets, known[len(history.points) :], focus=anchors[1])
+        surrogate.fit(history.points, targets, known[len(history.points) :], focus=elites[0])
+        if center is not None and settings.center == "policy" and not detour:
+            # On a task unlike its training, a policy points at places that turned out poor.
+            expected = surrogate.predict(self.space.legalise(center[None]).points)[0][0]
+            center = (
+                center if expected <= targets[history.ranking[len(history.ranking) // 2]] else None
+            )
+        self.last_center = elites[0] if center is None or detour else center
         # A detour is exploration enough, and has only a few steps in which to show its worth.
-        share = 1.0 if detour and X.get("db", 1) else progress
+        share = 1.0 if detour else progress
         beta = settings.beta_start + share * (settings.beta_end - settings.beta_start)
         screen = Screen(surrogate, known, self._stretch, settings.alpha, beta, settings.gamma)
         builder = PoolBuilder(self.space, detour or region, self._stream)
         best = screen.best(
-            builder.around(anchors, settings.pool_size), builder, settings.refinements
+            builder.around(self.last_center, elites, settings.pool_size),
+            builder,
+            settings.refinements,
         )
         if len(best.kinds):
             return Proposal(best.points[0], Kind(best.kinds[0]))

@@ -17,7 +17,7 @@ class SearchSettings:
     or "random" points. The last two ignore any center that is given."""
     initial_design: int = 5
     """Evaluations before the surrogate screens."""
-    pool_size: int = 128
+    pool_size: int = 64
     """Candidates a step. With 1, the center itself is evaluated."""
     refinements: int = 2
     """Rounds of local search from the pool's best candidates."""
@@ -32,7 +32,7 @@ class SearchSettings:
     """The weight of the predicted mean."""
     beta_start: float = 3.0
     """The weight of the deviation at the first evaluation."""
-    beta_end: float = 1.0
+    beta_end: float = 0.7
     """The weight of the deviation at the end of the budget."""
     gamma: float = 0.05
     """The weight of novelty: the distance to the nearest evaluated point."""
@@ -56,6 +56,7 @@ PRESETS = {
     "default": SearchSettings(),
     "paper": SearchSettings(
         initial_design=8,
+        pool_size=128,
         refinements=0,
         patience=0,
         surrogate="forest",

@@ -5,18 +5,19 @@ from typing import Any, Protocol
 import numpy as np
 
 from cgrl_env.jit import Floats
-from cgrl_env.search._x import X
-from cgrl_env.search.distance import stretches
 from cgrl_env.search.draws import Stream, below
 from cgrl_env.search.forest import Forest
-from cgrl_env.search.process import GaussianProcess
+from cgrl_env.search.process import MAX_POINTS, GaussianProcess
 from cgrl_env.search.settings import SearchSettings
 from cgrl_env.space import Space
+
+_FOREST_SHARE = 0.3
 
 
 class Surrogate(Protocol):
     def fit(self, points: Floats, targets: Floats, pending: Floats, focus: Floats) -> None:
-        """Learn from `points`, which only ever grow. `pending` are being evaluated."""
+        """Learn from `points`, which only ever grow. `pending` are being evaluated, and most
+        candidates will be near `focus`."""
 
     def predict(self, candidates: Floats) -> tuple[Floats, Floats]:
         """Each candidate's mean and deviation."""
@@ -43,25 +44,24 @@ class SklearnForest:
 
 
 class Blend:
-    """The forest, for branches and plateaus, with a Gaussian process for smooth slopes."""
+    """A Gaussian process for smooth slopes, with the forest for branches and plateaus.
+
+    The forest's share grows with the history: it needs data, and it sees all of it.
+    """
 
     def __init__(self, forest: Forest, process: GaussianProcess) -> None:
         self._forest, self._process = forest, process
+        self._share = 0.0
 
     def fit(self, points: Floats, targets: Floats, pending: Floats, focus: Floats) -> None:
-        if X.get("fw", 0.15):
-            self._forest.fit(points, targets, pending, focus)
-        self.n = len(points)
+        self._share = _FOREST_SHARE * len(points) / (len(points) + MAX_POINTS)
+        self._forest.fit(points, targets, pending, focus)
         self._process.fit(points, targets, pending, focus)
 
     def predict(self, candidates: Floats) -> tuple[Floats, Floats]:
-        w = X.get("fw", 0.15) * (self.n / (self.n + X["fn"]) if X.get("fn") else 1)
-        gm, gd = self._process.predict(candidates)
-        if not w:
-            return gm, gd
-        fm, fd = self._forest.predict(candidates)
-        v = X.get("fv", w)
-        return w * fm + (1 - w) * gm, v * fd + (1 - v) * gd
+        rough, smooth = self._forest.predict(candidates), self._process.predict(candidates)
+        mean, deviation = (b + self._share * (a - b) for a, b in zip(rough, smooth, strict=True))
+        return mean, deviation
 
 
 def make_surrogate(space: Space, settings: SearchSettings, stream: Stream) -> Surrogate | None:
@@ -72,10 +72,4 @@ def make_surrogate(space: Space, settings: SearchSettings, stream: Stream) -> Su
     forest = Forest(settings.trees, space.categorical, stream)
     if settings.surrogate == "forest":
         return forest
-    return Blend(
-        forest,
-        GaussianProcess(
-            stretches(space),
-            space.legalise(np.random.default_rng(0).random((64, len(space)))).active.sum(1).mean(),
-        ),
-    )
+    return Blend(forest, GaussianProcess(space))

@@ -3,21 +3,20 @@
 import numpy as np
 
 from cgrl_env.jit import Floats
-from cgrl_env.search._x import X
 from cgrl_env.search.history import History
 
 
 def loss_targets(history: History) -> Floats:
-    losses = history.losses / 2  # so that no difference overflows
+    """Standardised losses. Failures and outliers are cut off at twice the upper quartile's gap."""
+    losses = history.losses / 4  # so that nothing below overflows
     gaps = losses - losses[history.ranking[0]]
     worse = gaps[history.ranking]
     worse = worse[worse.searchsorted(0, "right") :]
-    typical = worse[(len(worse) - 1) * 3 // 4] if len(worse) else 1.0
-    targets = np.minimum(gaps, X.get("cap", 2) * typical) / typical
-    if X.get("c", 3):
-        targets = np.log(targets + X.get("c", 3))
+    quartile = worse[(len(worse) - 1) * 3 // 4] if len(worse) else 1.0
+    targets = np.minimum(gaps, 2 * quartile) / quartile
     targets -= targets.sum() / len(targets)
     targets /= np.sqrt(targets @ targets / len(targets)) or 1.0
+    # Rounding removes what a change of unit leaves in the last digits.
     return targets.astype(np.float32).astype(float)
 
 

@@ -135,7 +135,7 @@ class Choice(_Declared):
     Neighbours are taken to behave alike if `ordered` is set, or if the choices are sorted numbers.
     """
 
-    choices: Sequence[Any]
+    choices: Sequence[Any] | np.ndarray
     _: KW_ONLY
     ordered: bool = False
     when: When = None

@@ -85,7 +85,7 @@ def _instances(outcome: Outcome) -> Table:
             ),
         ]
         for instance, finals, failures in zip(
-            outcome.comparison.suite, outcome.finals, outcome.failed.any(axis=2).T, strict=True
+            outcome.comparison.suite, outcome.finals, outcome.failed.sum(axis=2).T, strict=True
         )
     ]
     return Table(

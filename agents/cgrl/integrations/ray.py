@@ -128,7 +128,7 @@ class CGRLSearcher(Searcher):
         vars(self).update(content["state"])
 
     def _loss(self, result: dict[str, Any]) -> float:
-        value = result.get(self._metric)
+        value = result.get(self.metric)
         number = math.nan if value is None else as_number(value)
         return -number if self._mode == "max" else number
 
@@ -145,9 +145,10 @@ def _parameter(name: str, domain: Any) -> Parameter:
         if parse_spec_vars({name: list(domain.categories)})[1]:
             raise InputError(f"{name!r} has domains among its choices. Use a space with `when`.")
         return Choice(domain.categories)
-    sampler, step = domain.get_sampler(), None
+    sampler: Any = domain.get_sampler()
+    step = None
     if isinstance(sampler, sample.Quantized):
-        sampler, step = sampler.sampler, sampler.q
+        step, sampler = sampler.q, sampler.sampler
     if not isinstance(sampler, sample.Uniform | sample.LogUniform):
         raise InputError(f"{name!r} must be a uniform, log-uniform or choice domain.")
     log, low, high = isinstance(sampler, sample.LogUniform), domain.lower, domain.upper

@@ -13,6 +13,7 @@ from cgrl_env.jit import Floats
 _EPISODES = 400
 _UPDATES = 2_500
 _BATCH = 256
+_PAST_THE_BOUND = 1.25
 _JITTER = 0.1  # the states to be met in training come from noisy actions
 
 
@@ -34,6 +35,10 @@ def imitate(model: BaseAlgorithm, envs: Sequence[TuningEnv], portfolio: Floats, 
         for rows in (observations, centers)
     )
     network = actor(model)
+    if not isinstance(list(network.modules())[-1], torch.nn.Tanh):
+        # A bound can differ sharply from its neighbours, as 0 often does. Aiming past it keeps
+        # the clipped action exactly there while training moves the weights.
+        targets = torch.where(targets.abs() == 1, _PAST_THE_BOUND * targets, targets)
     optimiser = torch.optim.Adam(network.parameters(), 5e-3)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, _UPDATES)
     for _ in range(_UPDATES):

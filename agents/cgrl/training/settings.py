@@ -8,7 +8,7 @@ from cgrl_env.reward import reward_weights
 from cgrl_env.search import search_settings
 from cgrl_env.search.observation import OPENING
 
-_ON_POLICY = {"gamma": 0.9, "policy_kwargs": {"log_std_init": -1.5, "net_arch": [64, 64]}}
+_ON_POLICY = {"gamma": 0.9, "policy_kwargs": {"log_std_init": -0.9, "net_arch": [64, 64]}}
 _OFF_POLICY = {
     "gamma": 0.9,
     "learning_rate": 1e-3,
@@ -21,7 +21,7 @@ _OFF_POLICY = {
 HYPERPARAMETERS: dict[str, dict[str, Any]] = {
     "ppo": {
         **_ON_POLICY,
-        "learning_rate": 5e-4,
+        "learning_rate": 1e-3,
         "gae_lambda": 0.8,
         "n_steps": 100,
         "batch_size": 400,
@@ -39,8 +39,10 @@ HYPERPARAMETERS: dict[str, dict[str, Any]] = {
     "ddpg": _OFF_POLICY,
 }
 ON_POLICY = ("ppo", "a2c")
+# A policy that starts from a portfolio is near a sharp optimum, which large steps would lose.
+_FINE_TUNING_RATE, _FINE_TUNING_LOG_STD = 1e-4, -2.3
 
-TRAINING_SEARCH = {"pool_size": 48, "trees": 12, "refinements": 0}
+TRAINING_SEARCH: dict[str, Any] = {"pool_size": 32, "trees": 12, "refinements": 0}
 """Lighter than the search that validates and uses the policy. What is learned carries over."""
 
 
@@ -54,7 +56,7 @@ class TrainingSettings:
     algo: str = _setting("ppo", "ppo, a2c, sac, td3 or ddpg")
     seed: int = _setting(0, "seed of the whole run")
     n_timesteps: int | None = _setting(None, "steps to train for (default: by algorithm)", "-n")
-    budget: int = _setting(50, "evaluations in the longest episode")
+    budget: int = _setting(25, "evaluations in the longest episode")
     n_envs: int = _setting(16, "episodes that run side by side")
     eval_freq: int = _setting(16_000, "steps between validations")
     portfolio: int | None = _setting(
@@ -89,6 +91,9 @@ class TrainingSettings:
         on_policy = self.algo in ON_POLICY
         portfolio = (8 if on_policy else 0) if self.portfolio is None else self.portfolio
         defaults = HYPERPARAMETERS[self.algo]
+        if portfolio and on_policy:
+            careful = defaults["policy_kwargs"] | {"log_std_init": _FINE_TUNING_LOG_STD}
+            defaults = defaults | {"learning_rate": _FINE_TUNING_RATE, "policy_kwargs": careful}
         network = defaults["policy_kwargs"] | self.hyperparameters.get("policy_kwargs", {})
         return replace(
             self,

@@ -24,7 +24,7 @@ from cgrl_env.errors import InputError
 from cgrl_env.search import search_settings
 from cgrl_env.tasks import make_task
 
-_EPISODE_SHARES = (0.3, 0.3, 0.5, 1.0)  # of the budget; the first steps matter most, for any budget
+_EPISODE_SHARES = (1.0, 0.6, 0.4)  # of the budget; the first steps matter most, for any budget
 _LOG_EVERY = 1_600
 
 
@@ -45,7 +45,7 @@ class Trainer:
         self._envs = [
             TuningEnv(
                 task,
-                budget=math.ceil(settings.budget * _EPISODE_SHARES[-1 - i % len(_EPISODE_SHARES)]),
+                budget=math.ceil(settings.budget * _EPISODE_SHARES[i % len(_EPISODE_SHARES)]),
                 reward=settings.reward,
                 preset=settings.preset,
                 **(light | settings.search),

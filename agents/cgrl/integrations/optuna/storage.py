@@ -24,7 +24,7 @@ def open_study(storage: Any, name: str, direction: str, sampler: Any, space: Spa
         study = optuna.create_study(
             storage=storage,
             study_name=name,
-            direction=direction,
+            direction=optuna.study.StudyDirection[direction.upper()],
             sampler=sampler,
             load_if_exists=True,
         )

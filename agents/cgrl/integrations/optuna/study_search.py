@@ -157,6 +157,7 @@ class StudySearch:
 
     @staticmethod
     def _region(space: Space, fixed: Config, ranges: Mapping[str, Parameter]) -> Region | None:
+        ranges = {n: p for n, p in ranges.items() if p.axis != space.parameters.get(n, p).axis}
         if not fixed and not ranges:
             return None
         ends = np.repeat(space.config_numbers(fixed), 2, axis=0)

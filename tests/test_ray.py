@@ -1,0 +1,135 @@
+"""On a real local Ray with two nodes."""
+
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from cgrl import Choice, Float, InputError, Int
+from support import distinct, python
+
+ray = pytest.importorskip("ray")
+tune = pytest.importorskip("ray.tune")
+
+from ray.cluster_utils import Cluster  # noqa: E402
+
+from cgrl.integrations.ray import CGRLSearcher  # noqa: E402
+
+pytestmark = pytest.mark.xdist_group("ray")
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+        node = {"num_cpus": 1, "object_store_memory": 80 * 2**20, "node_ip_address": "127.0.0.1"}
+        cluster = Cluster(initialize_head=True, head_node_args=node | {"include_dashboard": False})
+        cluster.add_node(**node)
+        cluster.wait_for_nodes()
+        yield cluster
+        cluster.shutdown()
+
+
+@pytest.fixture
+def connected(cluster):
+    ray.init(cluster.address)
+    yield
+    ray.shutdown()
+
+
+def test_asha_on_two_nodes_and_restoring_after_an_error(connected, tmp_path):
+    def train(config):
+        node = ray.get_runtime_context().get_node_id()
+        score = -((config["model"]["x"] - 0.3) ** 2) - 0.01 * config["n"] * config["fixed"]
+        for epoch in range(1, 5):
+            tune.report({"score": score - 1 / epoch, "node": node})
+
+    class Crash(tune.Callback):
+        def on_trial_complete(self, trials, **_):
+            if len(trials) >= 9 and not (tmp_path / "crashed").exists():
+                (tmp_path / "crashed").touch()
+                raise KeyError("the driver broke")
+
+    space = {"model": {"x": tune.uniform(0, 1)}, "n": tune.randint(0, 3), "fixed": 1}
+    tuner = tune.Tuner(
+        train,
+        param_space=space,
+        tune_config=tune.TuneConfig(
+            search_alg=CGRLSearcher(seed=0),
+            scheduler=tune.schedulers.ASHAScheduler(max_t=4, reduction_factor=2),
+            metric="score",
+            mode="max",
+            num_samples=24,
+            reuse_actors=True,
+        ),
+        run_config=tune.RunConfig("run", str(tmp_path), callbacks=[Crash()], verbose=0),
+    )
+    with pytest.raises(Exception, match="the driver broke"):
+        tuner.fit()
+    results = tune.Tuner.restore(str(tmp_path / "run"), train, param_space=space).fit()
+    table = results.get_dataframe()
+    assert distinct(result.config for result in results) == len(results) == 24
+    assert table["node"].nunique() == 2
+    assert table["training_iteration"].min() < 4
+    assert results.get_best_result().metrics["score"] > -0.25 - 0.015
+
+
+def test_the_benchmark_spreads_over_the_cluster(cluster, tmp_path):
+    command = ["--env", "synthetic", "--methods", "cold", "--budget", "8", "--seeds", "1"]
+    script = Path(__file__).parent.parent / "evaluate.py"
+    python(script, *command, "--ray", cluster.address, "-o", tmp_path / "ray")
+    python(script, *command, "-o", tmp_path / "local")
+    there, here = (
+        pd.read_csv(tmp_path / n / "synthetic_1/evaluations.csv") for n in ("ray", "local")
+    )
+    pd.testing.assert_frame_equal(there, here)
+
+
+def configured(space, **options):
+    searcher = CGRLSearcher(seed=0, **options)
+    searcher.set_search_properties("loss", "min", space, num_samples=30)
+    return searcher
+
+
+def test_tunes_domains_keep_their_meaning():
+    space = {
+        "a": tune.randint(1, 5),
+        "b": tune.qrandint(1, 10, 5),
+        "c": tune.quniform(0.1, 0.7, 0.1),
+        "d": [tune.loguniform(1e-3, 1), "kept"],
+        "e": tune.choice([(1,), None]),
+        "f": tune.qlograndint(2, 8, 2),
+    }
+    searcher = configured(space)
+    assert searcher._optimizer.space.parameters == {
+        "a": Int(1, 4),
+        "b": Int(5, 10, step=5),
+        "c": Float(0.1, 0.7, step=0.1),
+        "d/0": Float(1e-3, 1, log=True),
+        "e": Choice([(1,), None]),
+        "f": Choice([2, 4, 6, 8], ordered=True),
+    }
+    assert searcher.suggest("0")["d"] == [pytest.approx(1e-3**0.5), "kept"]
+
+
+@pytest.mark.parametrize("domain", [tune.randn(), tune.grid_search([1]), tune.sample_from(len)])
+def test_a_domain_that_cannot_be_searched_is_named(domain):
+    with pytest.raises(InputError, match="'bad'"):
+        configured({"bad": domain})
+
+
+def test_results_that_are_missing_or_early_are_not_final_values(tmp_path):
+    searcher = configured({"x": tune.uniform(0, 1)})
+    for name in "abcde":
+        searcher.suggest(name)
+    for step in (1, 2):
+        searcher.on_trial_result("e", {"loss": 7 - step, "training_iteration": step})
+    searcher.on_trial_complete("e", {"loss": 5, "training_iteration": 2})
+    searcher.save(tmp_path / "state")
+    searcher = CGRLSearcher()
+    searcher.restore(tmp_path / "state")
+    searcher.on_trial_complete("d", {"loss": -100, "training_iteration": 1})
+    searcher.on_trial_complete("c", None)
+    searcher.on_trial_complete("b", {"loss": None, "training_iteration": 2})
+    searcher.on_trial_complete("a", {"loss": 0, "training_iteration": 2}, error=True)
+    assert [loss for _, loss in searcher._optimizer.history] == [5, 5, *[float("inf")] * 3]

@@ -1,0 +1,133 @@
+import json
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pandas as pd
+import pytest
+from stable_baselines3 import PPO
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from cgrl import Policy
+from cgrl.cli import main
+from cgrl.training.algorithms import ALGORITHMS
+from cgrl.training.run_folder import RunFolder
+from cgrl_env.reward import TERMS
+from support import ROOT
+
+SHORT = ["--env", "synthetic", "--budget", "8", "--portfolio", "0"]
+
+
+@pytest.fixture(autouse=True)
+def _in_a_new_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def train(*arguments):
+    assert main(["train", *map(str, arguments)]) == 0
+    return max(map(RunFolder, ROOT.cwd().glob("logs/*/*")), key=lambda r: r.path.stat().st_mtime)
+
+
+@pytest.mark.parametrize("algo", ALGORITHMS)
+def test_each_algorithm_learns_and_exports_its_deterministic_action(algo):
+    steps = 16_000 if algo in ("ppo", "a2c") else 8_000
+    run = train(*SHORT, "--algo", algo, "-n", steps, "--eval-freq", steps // 2)
+    regrets = list(run.read_validations().values())
+    assert regrets[-1] < 0.7 * regrets[0]
+
+    model, policy = ALGORITHMS[algo].load(run.model), Policy.load(run.policy)
+    observations = np.random.default_rng(0).uniform(-1, 1, (200, *model.observation_space.shape))
+    expected = model.predict(observations.astype("f4"), deterministic=True)[0]
+    assert policy(observations.astype("f4")) == pytest.approx((expected + 1) / 2, abs=1e-5)
+
+
+def test_a_run_has_its_settings_and_curves_and_is_what_evaluate_scores(capsys):
+    run = train(
+        *("--env", "synthetic", "--budget", 10, "-n", 3200, "--seed", 3),
+        *("--hyperparameters", "learning_rate=1e-4", "policy_kwargs={'net_arch': [40]}"),
+        *("--search", "trees=5", "--reward", "near_best=0.2"),
+    )
+    assert run.path.relative_to(ROOT.cwd()).as_posix() == "logs/ppo/synthetic_1"
+    settings, model = run.read_settings(), PPO.load(run.last_model)
+    assert (settings.seed, settings.search["trees"], settings.reward["near_best"]) == (3, 5, 0.2)
+    assert (model.learning_rate, model.policy.net_arch) == (1e-4, [40])
+    curves = EventAccumulator(str(run.path)).Reload().Tags()["scalars"]
+    kinds = ("center", "local", "elite", "random", "mutation")
+    expected = [*(f"reward/{term}" for term in TERMS), *(f"picked/{kind}" for kind in kinds)]
+    assert {"rollout/ep_rew_mean", "validation/regret", *expected} <= set(curves)
+
+    assert main(["evaluate", "--budget", "10", "--seeds", "1", "-j", "1"]) == 0
+    assert str(run.policy.relative_to(ROOT.cwd())) in capsys.readouterr().out
+    table = pd.read_csv("results/synthetic_1/evaluations.csv")
+    assert len(table) == 3 * 20 * 10
+    assert set(table["instance"]) == set(range(76, 96))
+    final = table[table["evaluation"] == 10].groupby("method")["regret"].mean()
+    assert final["cgrl"] < 0.5 * min(final["cold"], final["random"])
+
+
+@pytest.mark.parametrize("algo", ["ppo", "td3"])
+def test_ctrl_c_saves_and_the_run_resumes(algo):
+    command = [sys.executable, ROOT / "train.py", *SHORT, "--algo", algo, "-n", "10000000"]
+    run = RunFolder(f"logs/{algo}/synthetic_1")
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+        while not run.read_validations() and process.poll() is None:
+            time.sleep(0.1)
+        time.sleep(1)
+        process.send_signal(signal.SIGINT)
+        assert b"--resume" in process.communicate(timeout=120)[0]
+    assert process.returncode == 130
+    stopped = ALGORITHMS[algo].load(run.last_model).num_timesteps
+    assert 0 < stopped == max(run.read_validations())
+    train("--resume", run.path, "-n", stopped + 100)
+    assert stopped + 100 <= ALGORITHMS[algo].load(run.last_model).num_timesteps <= stopped + 3200
+    assert list(run.read_validations())[:2] == [0, stopped]
+
+
+def test_the_best_checkpoint_is_kept_and_no_run_takes_anothers_folder():
+    wild = ["--hyperparameters", "learning_rate=3.0", "n_steps=25"]
+    run = train("--env", "synthetic", "--budget", 8, "-n", 800, *wild)
+    regrets = run.read_validations()
+    assert regrets[0] < regrets[800]
+    assert PPO.load(run.model).num_timesteps == 0
+    before = run.policy.read_bytes()
+    assert train(*SHORT, "-n", 1).path.name == "synthetic_2"
+    assert run.policy.read_bytes() == before
+
+
+def test_the_online_mode_learns_within_one_episode():
+    run = train("--env", "synthetic", "--online", "--instance", 80, "--budget", 50)
+    assert len(pd.read_csv(run.path / "evaluations.csv")) == 50
+    model = PPO.load(run.model)
+    assert (model.num_timesteps, model._n_updates) == (50, 3 * model.n_epochs)
+    assert RunFolder.latest(run.path.parent.parent, "synthetic") is None
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("--env yahpo-lcbnch", "'yahpo-lcbnch'. Did you mean 'yahpo-lcbench'"),
+        ("--algo pp0", "'pp0'. Did you mean 'ppo'"),
+        ("--online --instance 955", "instance '955'. Did you mean"),
+        ("--hyperparameters learnig_rate=1", "Did you mean 'learning_rate'"),
+        ("--hyperparameters batch_size=1", "batch_size"),
+        ("--search tres=3", "Did you mean 'trees'"),
+        ("--reward progress", "NAME=VALUE"),
+        ("--sede 1", "'--sede'. Did you mean '--seed'"),
+        ("--env nowhere.py:Family", "nowhere.py"),
+        ("-n many", "many"),
+        ("--resume nowhere", "nowhere isn't a whole run folder"),
+    ],
+)
+def test_bad_input_gets_one_line_and_leaves_no_folder(arguments, message, capsys, tmp_path):
+    assert main(["train", *arguments.split()]) == 2
+    [line] = capsys.readouterr().err.splitlines()
+    assert message in line
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_run_from_a_later_release_is_refused(capsys, tmp_path):
+    (tmp_path / "settings.json").write_text(json.dumps({"format": "cgrl-run", "version": 2}))
+    assert main(["train", "--resume", "."]) == 2
+    assert "Upgrade CGRL" in capsys.readouterr().err
