@@ -81,7 +81,7 @@ def measure(kind: str, size: int, trials: int) -> tuple[float, float]:
 def startup(kind: str, cache: str) -> float:
     started = time.perf_counter()
     command = [sys.executable, "-c", STARTUP[kind] + TWENTY_TRIALS]
-    environment = os.environ | {"NUMBA_CACHE_DIR": cache}
+    environment = os.environ | {"NUMBA_CACHE_DIR": cache, "PYTHONDONTWRITEBYTECODE": ""}
     subprocess.run(command, check=True, capture_output=True, env=environment)
     return time.perf_counter() - started
 

@@ -6,6 +6,9 @@ import pytest
 
 from cgrl_env.tasks.yahpo.data import FILES
 
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # tests run side by side
+os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # keeps Ray on the loopback address
+
 optuna.logging.set_verbosity(optuna.logging.WARNING)
 
 

@@ -133,5 +133,5 @@ def test_the_pool_has_five_kinds_each_as_described():
 
 
 def test_all_this_holds_with_the_jit_off():
-    others = ["-k", "not jit_off", "-p", "no:cacheprovider", __file__]
+    others = ["-k", "not jit_off", "-p", "no:cacheprovider", "--tb=line", __file__]
     python("-m", "pytest", *others, env=os.environ | {"NUMBA_DISABLE_JIT": "1"}, cwd=ROOT)

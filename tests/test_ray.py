@@ -19,9 +19,13 @@ pytestmark = pytest.mark.xdist_group("ray")
 
 
 @pytest.fixture(scope="module")
-def cluster():
+def cluster(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+        # Without this file Ray asks the cloud providers' metadata services where it is running.
+        home = tmp_path_factory.mktemp("home")
+        (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}")
+        patch.setenv("HOME", str(home))
         node = {"num_cpus": 1, "object_store_memory": 80 * 2**20, "node_ip_address": "127.0.0.1"}
         cluster = Cluster(initialize_head=True, head_node_args=node | {"include_dashboard": False})
         cluster.add_node(**node)
@@ -45,7 +49,7 @@ def test_asha_on_two_nodes_and_restoring_after_an_error(connected, tmp_path):
             tune.report({"score": score - 1 / epoch, "node": node})
 
     class Crash(tune.Callback):
-        def on_trial_complete(self, trials, **_):
+        def on_step_end(self, trials, **_):
             if len(trials) >= 9 and not (tmp_path / "crashed").exists():
                 (tmp_path / "crashed").touch()
                 raise KeyError("the driver broke")

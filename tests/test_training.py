@@ -32,7 +32,7 @@ def train(*arguments):
 
 @pytest.mark.parametrize("algo", ALGORITHMS)
 def test_each_algorithm_learns_and_exports_its_deterministic_action(algo):
-    steps = 16_000 if algo in ("ppo", "a2c") else 8_000
+    steps = 32_000 if algo in ("ppo", "a2c") else 14_000
     run = train(*SHORT, "--algo", algo, "-n", steps, "--eval-freq", steps // 2)
     regrets = list(run.read_validations().values())
     assert regrets[-1] < 0.7 * regrets[0]

@@ -3,7 +3,6 @@
 import json
 import os
 import zipfile
-import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -106,7 +105,7 @@ class Policy:
         try:
             arrays = _read_arrays(path)
             header = json.loads(str(arrays["header"]))
-        except (OSError, EOFError, KeyError, ValueError, zipfile.BadZipFile, zlib.error) as error:
+        except Exception as error:  # a damaged archive fails in many ways, with no common base
             raise InputError(f"{path} is damaged, or isn't a CGRL policy ({error}).") from None
         require_format(header, "policy", FORMAT_VERSION, path)
         try:

@@ -31,24 +31,24 @@ def axis_row(axis: Axis) -> tuple[float, float, float, float, float, bool]:
 @exact_kernel
 def _number(unit: float, axis: Any) -> float:
     if unit <= 0.0:
-        return axis.low
+        return axis["low"]
     if unit >= 1.0:
-        return axis.high
-    number = axis.start + unit * axis.width
-    if axis.log:
+        return axis["high"]
+    number = axis["start"] + unit * axis["width"]
+    if axis["log"]:
         number = math.exp(number)
-    if axis.step > 0.0:
-        number = axis.low + np.floor((number - axis.low) / axis.step + 0.5) * axis.step
-    return min(max(number, axis.low), axis.high)
+    if axis["step"] > 0.0:
+        number = axis["low"] + np.floor((number - axis["low"]) / axis["step"] + 0.5) * axis["step"]
+    return min(max(number, axis["low"]), axis["high"])
 
 
 @exact_kernel
 def _unit(number: float, axis: Any) -> float:
-    if axis.width == 0.0:
+    if axis["width"] == 0.0:
         return INACTIVE
-    if axis.log:
+    if axis["log"]:
         number = math.log(max(number, 1e-300))
-    return (number - axis.start) / axis.width
+    return (number - axis["start"]) / axis["width"]
 
 
 @exact_kernel
@@ -86,22 +86,22 @@ def legalise(
             rule_holds, clause_holds, test_holds = starts[column] == starts[column + 1], True, False
             for index in range(starts[column], starts[column + 1]):
                 rule = rules[index]
-                if clause_holds and not test_holds and holds[row, rule.column]:
-                    parent = axes[rule.column]
-                    slack = 1e-6 * parent.step
-                    number = _number(legal[row, rule.column], parent)
-                    test_holds = rule.low - slack <= number <= rule.high + slack
-                if rule.ends_test:
+                if clause_holds and not test_holds and holds[row, rule["column"]]:
+                    parent = axes[rule["column"]]
+                    slack = 1e-6 * parent["step"]
+                    number = _number(legal[row, rule["column"]], parent)
+                    test_holds = rule["low"] - slack <= number <= rule["high"] + slack
+                if rule["ends_test"]:
                     clause_holds, test_holds = clause_holds and test_holds, False
-                if rule.ends_clause:
+                if rule["ends_clause"]:
                     rule_holds, clause_holds = rule_holds or clause_holds, True
             holds[row, column] = rule_holds
             if column >= len(axes):
                 continue
             axis, unit = axes[column], points[row, column]
-            if not rule_holds or axis.low == axis.high:
+            if not rule_holds or axis["low"] == axis["high"]:
                 legal[row, column] = INACTIVE
-            elif axis.step > 0.0:
+            elif axis["step"] > 0.0:
                 legal[row, column] = _unit(_number(unit, axis), axis)
             else:
                 legal[row, column] = min(max(unit, 0.0), 1.0)

@@ -15,7 +15,8 @@ from cgrl_env.tasks import Task
 
 _SEARCH = ("cgrl_env.search", "cgrl_env.space", "cgrl.optimizer", "cgrl.policy")
 _ONLINE = (*_SEARCH, "cgrl_env.env", "cgrl_env.reward", "cgrl.training.online")
-_IMPROVEMENT_ONLY = dict.fromkeys(TERMS[1:], 0.0)
+# The change in score since the last step. From new bests alone, PPO learns nothing in one run.
+_PLAIN_REWARD = dict.fromkeys(TERMS, 0.0) | {"progress": 1.0, "degradation": 1.0}
 
 
 def _method(name: str, function: str, *packages: str, **settings: Any) -> Method:
@@ -66,9 +67,9 @@ METHODS = {
         replace(_ours("portfolio", "portfolio", "cgrl.portfolio", size=8), check=_needs_training),
         # The published method, its ablations and its controls.
         _online("paper"),
-        _online("ppo-basic", pool_size=1, reward=_IMPROVEMENT_ONLY),
-        _online("ppo-centers", surrogate="none", reward=_IMPROVEMENT_ONLY),
-        _online("ppo-forest", reward=_IMPROVEMENT_ONLY),
+        _online("ppo-basic", pool_size=1, reward=_PLAIN_REWARD),
+        _online("ppo-centers", surrogate="none", reward=_PLAIN_REWARD),
+        _online("ppo-forest", reward=_PLAIN_REWARD),
         _online("paper-improvement", reward={"improvement": 3.0}),
         _online("paper-progress", reward={"progress": 0.3}),
         _online("paper-near-best", reward={"near_best": 0.15}),

@@ -1,5 +1,6 @@
 """Building Stable-Baselines3 models, and exporting their actors as plain arrays."""
 
+import copy
 import inspect
 from collections.abc import Mapping
 from pathlib import Path
@@ -36,7 +37,7 @@ def make_model(algo: str, env: Any, seed: int, hyperparameters: Mapping[str, Any
     names = inspect.signature(algorithm).parameters.keys() - _SET_BY_US
     for name in hyperparameters:
         require_known(f"{algo} setting", name, names)
-    options = {"device": "cpu", **hyperparameters}
+    options = {"device": "cpu", **copy.deepcopy(hyperparameters)}  # A2C changes what it gets
     if algo in ("td3", "ddpg"):
         width = np.full(env.action_space.shape, options.get("action_noise", _ACTION_NOISE))
         options["action_noise"] = NormalActionNoise(np.zeros_like(width), width)

@@ -1,0 +1,30 @@
+"""Rebuild the shipped policies: default training with seed 0, on each scenario's train split.
+
+python benchmarks/policies.py
+"""
+
+import shutil
+from pathlib import Path
+
+from cgrl.cli import main
+from cgrl.policy import SHIPPED
+from cgrl.training.run_folder import RunFolder
+
+ENVS = ("yahpo-lcbench", "yahpo-rbv2_xgboost", "yahpo-rbv2_rpart")
+
+
+def trained(env: str, seed: int, root: Path) -> Path:
+    """The policy of a default run under `root`, which is trained or finished first if need be."""
+    root = root / f"seed-{seed}"
+    run = RunFolder.latest(root, env)
+    if run is None or max(run.read_validations()) < (run.read_settings().n_timesteps or 0):
+        start = ["--env", env, "--seed", str(seed), "-f", str(root)]
+        if status := main(["train", *(["--resume", str(run.path)] if run else start)]):
+            raise SystemExit(status)
+        return trained(env, seed, root.parent)
+    return run.policy
+
+
+if __name__ == "__main__":
+    for name in ENVS:
+        shutil.copyfile(trained(name, 0, Path("logs")), SHIPPED / f"{name}.npz")
