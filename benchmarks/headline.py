@@ -9,13 +9,12 @@ import argparse
 import os
 from pathlib import Path
 
-from policies import ENVS, trained
-
 from cgrl.baselines.registry import find_method
 from cgrl.benchmark.comparison import Comparison
 from cgrl.benchmark.statistics import bootstrap_interval
 from cgrl.benchmark.suites import LOCAL20, Instance, split_suite
 from cgrl_env.jit import Floats
+from policies import ENVS, trained
 
 PEERS = ("tpe", "tpe-group", "gp", "smac")
 TRAINING_SEEDS = (0, 1, 2)

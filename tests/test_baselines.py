@@ -74,7 +74,9 @@ def test_hyperq_moves_one_parameter_one_step():
 
 def test_hyperq_beats_random_search_on_a_small_grid():
     task = Function(Space({name: Int(0, 9) for name in "abc"}), lambda point: point.sum() - 0.15)
-    ours, random = ([min(run(n, task, 200, s).losses) for s in range(8)] for n in ("hyperq", "random"))
+    ours, random = (
+        [min(run(n, task, 200, s).losses) for s in range(8)] for n in ("hyperq", "random")
+    )
     assert np.mean(ours) < 0.5 * np.mean(random)
 
 
@@ -97,9 +99,7 @@ def test_hyp_rls_agent_learns_the_rewarding_action_where_random_play_does_not():
     assert agent.act(_Episode()) == 5
 
 
-@pytest.mark.parametrize(
-    "name", ["ppo-basic", "paper", "cma-es", "ga", "pso", "de", "aco"]
-)
+@pytest.mark.parametrize("name", ["ppo-basic", "paper", "cma-es", "ga", "pso", "de", "aco"])
 def test_learning_methods_beat_random_search_on_a_slope(name):
     def mean_best(method):
         return np.mean([min(run(method, slope(8), 300, seed).losses) for seed in range(3)])

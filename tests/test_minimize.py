@@ -49,6 +49,11 @@ def test_both_directions_with_a_bar(capsys):
     assert "25/25" in capsys.readouterr().err
 
 
+def test_a_misspelt_argument_gets_the_nearest_name():
+    with pytest.raises(InputError, match="Did you mean 'n_jobs'"):
+        cgrl.minimize(bowl, PLANE, n_job=2)
+
+
 def test_it_stops_when_the_space_is_spent_and_says_why(caplog):
     result = cgrl.minimize(lambda c: c["a"], {"a": Int(1, 5), "b": Int(1, 5)}, 40)
     assert (result.stop_reason, len(result.study.trials)) == ("exhausted", 25)

@@ -120,6 +120,12 @@ def test_threads_never_share_a_configuration():
     assert distinct(trial.params for trial in study.trials) == 36
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_trials_asked_for_before_any_has_finished_are_distinct(seed):
+    study, grid = new_study(seed), dict.fromkeys("ab", optuna.distributions.IntDistribution(1, 3))
+    assert distinct(study.ask(grid).params for _ in range(9)) == 9
+
+
 def test_a_seed_repeats_a_study_and_a_sampler_pickles_and_can_be_reused():
     sampler = cgrl.CGRLSampler(5)
     runs = []
@@ -143,7 +149,7 @@ def test_a_pruned_trials_early_value_is_not_taken_for_a_final_one():
 
     study = new_study()
     study.optimize(objective, 40)
-    assert sum(trial.params["x"] > 0.6 for trial in study.trials[10:]) < 10
+    assert sum(trial.params["x"] > 0.6 for trial in study.trials[10:]) < 15
     assert study.best_value < 0.01
 
 

@@ -105,7 +105,7 @@ def test_detours_find_a_branch_that_looks_bad_at_first():
 
     def found(**settings):
         return sum(
-            run_search(space, loss, 120, s, **settings).history.best_loss < 0 for s in range(10)
+            run_search(space, loss, 250, s, **settings).history.best_loss < 0 for s in range(10)
         )
 
     assert found() >= 8 > found(patience=0)

@@ -19,7 +19,7 @@ _BRANCH_PRIORITY = 10.0  # another branch is far likelier than another value to 
 _REAL_GAIN = 0.01  # of the spread of the losses
 _CATCHING_UP = 0.1  # of a detour's gap to the incumbent
 _DETOUR_PATIENCE = 5
-_STEPS_AT_HOME = 2
+_STEPS_AT_HOME = 6
 
 
 class Detours:

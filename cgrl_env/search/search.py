@@ -97,22 +97,21 @@ class Search:
             center = None
         self.last_center = self.incumbent if center is None else center
         opening = len(history) + len(pending) < settings.initial_design
-        trained = center is not None and settings.center == "policy"
         builder = PoolBuilder(self.space, region, self._stream)
+        trained = center is not None and settings.center == "policy"
         if settings.pool_size == 1 or (opening and trained):
-            pool = builder.around(self.last_center, known[:0], 1)
-        elif opening or not len(history.ranking) or len(history) < _ENOUGH_TO_MODEL:
+            proposal = self._first_new(builder.around(self.last_center, known[:0], 1), known)
+            if proposal or settings.pool_size == 1:
+                return proposal or self._any_point(known, region)
+        if opening or not len(history.ranking) or len(history) < _ENOUGH_TO_MODEL:
             points = spread_candidates(self.space, known, region, self._rng)
-            pool = Pool(points, np.full(len(points), Kind.RANDOM))
+            proposal = self._first_new(Pool(points, np.full(len(points), Kind.RANDOM)), known)
         elif self._surrogate is None:
             pool = builder.around(self.last_center, self._elites(region), settings.pool_size)
-            pool = pool.take(self._rng.permutation(len(pool.kinds)))
+            proposal = self._first_new(pool.take(self._rng.permutation(len(pool.kinds))), known)
         else:
-            return self._screen(self._surrogate, center, known, region)
-        new = np.flatnonzero(nearest(pool.points, known, self._stretch) > SAME)
-        if len(new):
-            return Proposal(pool.points[new[0]], Kind(pool.kinds[new[0]]))
-        return self._any_point(known, region)
+            proposal = self._screen(self._surrogate, center, known, region)
+        return proposal or self._any_point(known, region)
 
     def has_new_point(self, pending: Sequence[Floats] = ()) -> bool:
         always_active = [not parameter.when for parameter in self.space.parameters.values()]
@@ -129,43 +128,50 @@ class Search:
         rows = rows_inside(history, region) if region else history.ranking
         return history.points[(rows if len(rows) else history.ranking)[:_ELITES]]
 
+    def _first_new(self, pool: Pool, known: Floats) -> Proposal | None:
+        new = np.flatnonzero(nearest(pool.points, known, self._stretch) > SAME)
+        return Proposal(pool.points[new[0]], Kind(pool.kinds[new[0]])) if len(new) else None
+
     def _screen(
         self, surrogate: Surrogate, center: Floats | None, known: Floats, region: Region | None
-    ) -> Proposal:
+    ) -> Proposal | None:
         settings, history = self.settings, self.history
-        step = len(history) + len(known) - len(history.points)
-        progress = self.progress(step)
-        closing = self.budget and 1 - _CLOSING_SHARE <= progress < 1
-        detours = None if closing else self._detours
-        detour = detours.region(history, self._rng) if detours else None
-        if detour and region:
-            detour = Region(*map(region.clip, detour))
+        pending = known[len(history.points) :]
+        progress = self.progress(len(history) + len(pending))
+        detour = self._detour(progress, region)
         elites = self._elites(detour or region)
         targets = TARGETS[settings.target](history)
-        surrogate.fit(history.points, targets, known[len(history.points) :], focus=elites[0])
-        if center is not None and settings.center == "policy" and not detour:
-            # On a task unlike its training, a policy points at places that turned out poor.
-            expected = surrogate.predict(self.space.legalise(center[None]).points)[0][0]
-            center = (
-                center if expected <= targets[history.ranking[len(history.ranking) // 2]] else None
-            )
-        self.last_center = elites[0] if center is None or detour else center
+        surrogate.fit(history.points, targets, pending, focus=elites[0])
+        if center is None or detour or self._misleads(center, surrogate, targets):
+            center = elites[0]
+        self.last_center = center
         # A detour is exploration enough, and has only a few steps in which to show its worth.
         share = 1.0 if detour else progress
         beta = settings.beta_start + share * (settings.beta_end - settings.beta_start)
         screen = Screen(surrogate, known, self._stretch, settings.alpha, beta, settings.gamma)
         builder = PoolBuilder(self.space, detour or region, self._stream)
-        best = screen.best(
-            builder.around(self.last_center, elites, settings.pool_size),
-            builder,
-            settings.refinements,
-        )
+        pool = builder.around(center, elites, settings.pool_size)
+        best = screen.best(pool, builder, settings.refinements)
         if len(best.kinds):
             return Proposal(best.points[0], Kind(best.kinds[0]))
-        if detours and detour:
-            detours.end(history)
+        if self._detours and detour:
+            self._detours.end(history)
             return self._screen(surrogate, center, known, region)
-        return self._any_point(known, region)
+        return None
+
+    def _detour(self, progress: float, region: Region | None) -> Region | None:
+        if self._detours is None or (self.budget and 1 - _CLOSING_SHARE <= progress < 1):
+            return None
+        detour = self._detours.region(self.history, self._rng)
+        return Region(*map(region.clip, detour)) if detour and region else detour
+
+    def _misleads(self, center: Floats, surrogate: Surrogate, targets: Floats) -> bool:
+        """Whether a trained policy points where the losses so far promise less than the median."""
+        if self.settings.center != "policy":
+            return False
+        expected = surrogate.predict(self.space.legalise(center[None]).points)[0][0]
+        ranking = self.history.ranking
+        return expected > targets[ranking[len(ranking) // 2]]
 
     def _any_point(self, known: Floats, region: Region | None) -> Proposal:
         """For when the pool has nothing new: random draws, and then every point in turn."""

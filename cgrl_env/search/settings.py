@@ -21,7 +21,7 @@ class SearchSettings:
     """Candidates a step. With 1, the center itself is evaluated."""
     refinements: int = 2
     """Rounds of local search from the pool's best candidates."""
-    patience: int = 4
+    patience: int = 8
     """Steps without a gain, beyond one for each active parameter, before a detour. 0 for none."""
     surrogate: str = "blend"
     """Our "forest", its "blend" with a Gaussian process, "sklearn"'s forest, or "none"."""

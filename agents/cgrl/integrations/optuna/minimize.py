@@ -19,7 +19,8 @@ from cgrl.integrations.optuna.trial_queue import TrialQueue
 from cgrl.losses import as_number
 from cgrl.policy import PolicySource
 from cgrl.spaces import as_space
-from cgrl_env.errors import InputError, require_count, require_weight
+from cgrl_env.errors import InputError, require_count, require_known, require_weight
+from cgrl_env.search.settings import SETTING_NAMES
 from cgrl_env.space import Config, Space
 
 Objective = Callable[[Config], Any]
@@ -89,6 +90,8 @@ def _tune(
     progress: bool = True,
     **settings: Any,
 ) -> Result:
+    for name in settings:
+        require_known("argument", name, [*(_tune.__kwdefaults__ or ()), "preset", *SETTING_NAMES])
     n_jobs = (os.cpu_count() or 1) if n_jobs == -1 else n_jobs
     require_count("n_jobs", n_jobs)
     require_count("budget", budget)

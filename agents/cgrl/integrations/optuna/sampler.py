@@ -104,6 +104,8 @@ class CGRLSampler(BaseSampler):
                 self._plans[trial.number] = _Plan()
             plan = self._plans[trial.number]
             if self._space is None:
+                if param_name in search.seen.parameters and not search.models(param_name):
+                    search.update()  # a trial beside this one has just shown it
                 search.seen.note(param_name, param_distribution)
             elif self._policy:
                 self._require_fit(param_name, param_distribution)
@@ -168,7 +170,7 @@ class CGRLSampler(BaseSampler):
     def _first_value(
         self, search: StudySearch, trial: FrozenTrial, name: str, parameter: Parameter
     ) -> Any:
-        """For a parameter that no finished trial has: the middle, unless others may take it."""
+        """For a parameter that no trial has had: the middle, unless others may take it too."""
         rng = np.random.default_rng([self._seed, trial.number, *name.encode()])
         alone = Space({name: parameter})
         middle = len(search.log.unfinished) == 1 and not alone.categorical[0]

@@ -70,7 +70,11 @@ class StudySearch:
             for trial in new:
                 for name, distribution in trial.distributions.items():
                     self.seen.note(name, distribution)
-            if asking is not None or (new and (self.seen.grown or self._contradicted(new))):
+            for trial in self.log.unfinished:
+                for name in [name for name in trial.params if name not in self.seen.parameters]:
+                    self.seen.note(name, trial.distributions[name])
+            outdated = new and (self.seen.grown or self._contradicted(new))
+            if outdated or asking is not None or not all(map(self.models, self.seen.parameters)):
                 self._rebuild(asking or {})
                 new, losses = self.log.finished, self._losses
         if self._search:
@@ -133,7 +137,8 @@ class StudySearch:
         trials = self.log.finished
         if self.seen.parameters:
             whole = [trial.state == TrialState.COMPLETE for trial in trials]
-            space = self.seen.build([*(trial.params for trial in trials), asking], [*whole, False])
+            configs = [*(trial.params for trial in trials + self.log.unfinished), asking]
+            space = self.seen.build(configs, whole + [False] * (len(configs) - len(whole)))
             self._search = Search(space, self._budget, self._settings, seed=0)
             self._rescan_from = len(trials) * _RESCAN_GROWTH - 10
 
