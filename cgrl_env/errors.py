@@ -12,8 +12,9 @@ class InputError(ValueError):
 
 def unknown(kind: str, name: object, valid: Iterable[str]) -> InputError:
     """The error for a name that isn't among `valid`, with the nearest one that is."""
-    nearest = difflib.get_close_matches(str(name), list(valid), n=1, cutoff=0)
-    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    names = {candidate.casefold(): candidate for candidate in valid}
+    nearest = difflib.get_close_matches(str(name).casefold(), names, n=1, cutoff=0)
+    hint = f" Did you mean {names[nearest[0]]!r}?" if nearest else ""
     return InputError(f"Unknown {kind} {name!r}.{hint}")
 
 

@@ -14,6 +14,8 @@ from optuna.trial import TrialState
 
 import cgrl
 from cgrl import Float, InputError, Int
+from cgrl.integrations.optuna.owners import this_process
+from cgrl.integrations.optuna.study_log import OWNER
 from support import distinct
 
 PLANE = {"x": Float(0, 1), "y": Float(0, 1)}
@@ -148,6 +150,17 @@ def test_optunas_analysis_works_on_the_study():
     assert importances.keys() == space.keys()
     assert optuna.visualization.matplotlib.plot_slice(study).shape == (3,)
     assert set(study.trials_dataframe()["params_layers"]) == {"(8,)", "(8, 8)"}
+
+
+@pytest.mark.parametrize(
+    ("change", "state"), [({"started": -9}, "FAIL"), ({"started": -9, "host": "far"}, "RUNNING")]
+)
+def test_only_a_trial_known_to_be_dead_is_given_up_and_neither_uses_budget(change, state):
+    storage = optuna.storages.InMemoryStorage()
+    left = optuna.create_study(storage=storage, study_name="cgrl").ask()
+    storage.set_trial_system_attr(left._trial_id, OWNER, this_process() | change)
+    study = cgrl.minimize(bowl, PLANE, 3, storage=storage).study
+    assert [trial.state.name for trial in study.trials] == [state, *["COMPLETE"] * 3]
 
 
 def test_four_workers_survive_twenty_kills(storage):

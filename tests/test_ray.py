@@ -1,12 +1,12 @@
 """On a real local Ray with two nodes."""
 
-from pathlib import Path
+import time
 
 import pandas as pd
 import pytest
 
 from cgrl import Choice, Float, InputError, Int
-from support import distinct, python
+from support import ROOT, distinct, python
 
 ray = pytest.importorskip("ray")
 tune = pytest.importorskip("ray.tune")
@@ -44,6 +44,10 @@ def connected(cluster):
 def test_asha_on_two_nodes_and_restoring_after_an_error(connected, tmp_path):
     def train(config):
         node = ray.get_runtime_context().get_node_id()
+        (tmp_path / f"node-{node}").touch()
+        deadline = time.monotonic() + 120
+        while len(list(tmp_path.glob("node-*"))) < 2 and time.monotonic() < deadline:
+            time.sleep(0.1)  # or one quick worker would run every trial
         score = -((config["model"]["x"] - 0.3) ** 2) - 0.01 * config["n"] * config["fixed"]
         for epoch in range(1, 5):
             tune.report({"score": score - 1 / epoch, "node": node})
@@ -80,7 +84,7 @@ def test_asha_on_two_nodes_and_restoring_after_an_error(connected, tmp_path):
 
 def test_the_benchmark_spreads_over_the_cluster(cluster, tmp_path):
     command = ["--env", "synthetic", "--methods", "cold", "--budget", "8", "--seeds", "1"]
-    script = Path(__file__).parent.parent / "evaluate.py"
+    script = ROOT / "evaluate.py"
     python(script, *command, "--ray", cluster.address, "-o", tmp_path / "ray")
     python(script, *command, "-o", tmp_path / "local")
     there, here = (

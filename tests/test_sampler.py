@@ -177,6 +177,12 @@ def test_it_sees_all_of_hyperbands_brackets():
     assert study.best_value < 0.005
 
 
+def test_a_parameter_outside_a_given_space_is_named():
+    sampler = cgrl.CGRLSampler(space={"x": cgrl.Float(0, 1)})
+    with pytest.raises(cgrl.InputError, match="parameter 'y'"):
+        optuna.create_study(sampler=sampler).optimize(bowl, 1)
+
+
 def test_several_objectives_and_constraints_are_refused():
     with pytest.raises(cgrl.InputError, match="one objective"):
         new_study(directions=["minimize"] * 2).optimize(lambda trial: (bowl(trial), 0), 1)

@@ -109,6 +109,7 @@ def test_the_online_mode_learns_within_one_episode():
     [
         ("--env yahpo-lcbnch", "'yahpo-lcbnch'. Did you mean 'yahpo-lcbench'"),
         ("--algo pp0", "'pp0'. Did you mean 'ppo'"),
+        ("--algo SAC", "'SAC'. Did you mean 'sac'"),
         ("--online --instance 955", "instance '955'. Did you mean"),
         ("--hyperparameters learnig_rate=1", "Did you mean 'learning_rate'"),
         ("--hyperparameters batch_size=1", "batch_size"),

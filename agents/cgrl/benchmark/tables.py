@@ -34,9 +34,9 @@ def _regret(outcome: Outcome) -> Table:
         rows.append(
             [
                 name + (" (failed jobs)" if outcome.failed[index].any() else ""),
-                *(f"{regrets[..., step - 1].mean():.1f}" for step in steps),
-                f"{low:.1f} to {high:.1f}" if outcome.comparison.seeds > 1 else "one seed",
-                f"{outcome.finals[:, index].max():.1f}",
+                *(f"{regrets[..., step - 1].mean():z.1f}" for step in steps),
+                f"{low:z.1f} to {high:z.1f}" if outcome.comparison.seeds > 1 else "one seed",
+                f"{outcome.finals[:, index].max():z.1f}",
                 f"{ranks[index]:.3f}",
                 f"{1000 * outcome.seconds_per_suggestion(name):.2f}",
             ]
@@ -61,7 +61,7 @@ def _duels(outcome: Outcome, smaller: Mapping[int, float]) -> Table:
         outcome.names[1:], rivals, p_values, holm(p_values), outcome.failed[1:], strict=True
     ):
         needed = min((b for b, regret in reached.items() if regret <= theirs.mean()), default=None)
-        saved = f"{budget / needed:.1f}x (at {needed})" if needed else "not reached"
+        saved = f"{budget / needed:z.1f}x (at {needed})" if needed else "not reached"
         duels = [(ours < theirs).sum(), (ours == theirs).sum(), (ours > theirs).sum()]
         tests = [f"{p:.2g}", f"{corrected:.2g}", saved]
         rows.append([name, *map(str, duels), *(["failed jobs"] * 3 if failed.any() else tests)])
@@ -80,7 +80,7 @@ def _instances(outcome: Outcome) -> Table:
         [
             instance.label,
             *(
-                "failed" if failed else f"{regret:.1f}" + "*" * int(regret == finals.min())
+                "failed" if failed else f"{regret:z.1f}" + "*" * int(regret == finals.min())
                 for regret, failed in zip(finals, failures, strict=True)
             ),
         ]

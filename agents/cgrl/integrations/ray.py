@@ -162,4 +162,4 @@ def _parameter(name: str, domain: Any) -> Parameter:
         multiples = np.unique(np.geomspace(max(first, 1), last, 256).round()) * step
         return Choice([domain.cast(value) for value in multiples], ordered=True)
     start, end = (float(f"{index * step:.15g}") for index in (first, last))
-    return Int(start, end, step=step) if whole else Float(start, end, step=step)
+    return Int(start, end, step=int(step)) if whole else Float(start, end, step=step)

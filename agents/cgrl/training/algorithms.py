@@ -38,6 +38,8 @@ def make_model(algo: str, env: Any, seed: int, hyperparameters: Mapping[str, Any
     for name in hyperparameters:
         require_known(f"{algo} setting", name, names)
     options = {"device": "cpu", **copy.deepcopy(hyperparameters)}  # A2C changes what it gets
+    if isinstance(options.get("train_freq"), list):  # as a pair comes back from settings.json
+        options["train_freq"] = tuple(options["train_freq"])
     if algo in ("td3", "ddpg"):
         width = np.full(env.action_space.shape, options.get("action_noise", _ACTION_NOISE))
         options["action_noise"] = NormalActionNoise(np.zeros_like(width), width)

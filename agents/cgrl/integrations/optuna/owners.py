@@ -2,18 +2,19 @@
 
 import os
 import socket
+from pathlib import Path
 from typing import Any
 
 import psutil
 
 
 def this_process() -> dict[str, Any]:
-    return {"host": socket.gethostname(), "pid": os.getpid(), "started": _started(os.getpid())}
+    return {"host": _host(), "pid": os.getpid(), "started": _started(os.getpid())}
 
 
 def is_alive(owner: dict[str, Any] | None) -> bool | None:
     """None if it can't be told from here."""
-    if owner is None or owner["host"] != socket.gethostname():
+    if owner is None or owner["host"] != _host():
         return None
     try:
         # A process id can be reused, but not with the same start time.
@@ -23,6 +24,13 @@ def is_alive(owner: dict[str, Any] | None) -> bool | None:
         return False
     except psutil.AccessDenied:
         return None
+
+
+def _host() -> str:
+    """Where a process id means the same. Containers and machines can share a host name."""
+    namespace = Path("/proc/self/ns/pid")
+    container = namespace.stat().st_ino if namespace.exists() else 0
+    return f"{socket.gethostname()} {psutil.boot_time():.0f} {container}"
 
 
 def _started(pid: int) -> float:

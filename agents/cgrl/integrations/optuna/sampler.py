@@ -17,7 +17,7 @@ from cgrl.integrations.optuna.study_log import refuse_constraints
 from cgrl.integrations.optuna.study_search import StudySearch
 from cgrl.policy import PolicySource, as_policy, settings_for
 from cgrl.spaces import as_space
-from cgrl_env.errors import InputError
+from cgrl_env.errors import InputError, require_known
 from cgrl_env.search.search import check_run
 from cgrl_env.space import Config, Parameter, Space
 from cgrl_env.space.stored import align, dump_space, load_space
@@ -109,6 +109,8 @@ class CGRLSampler(BaseSampler):
                 search.seen.note(param_name, param_distribution)
             elif self._policy:
                 self._require_fit(param_name, param_distribution)
+            else:
+                require_known("parameter", param_name, self._space.parameters)
             value = self._value(search, plan, trial, param_name, param_distribution)
             plan.given[param_name] = value
             return value
