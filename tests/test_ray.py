@@ -41,7 +41,9 @@ def connected(cluster):
     ray.shutdown()
 
 
-def test_asha_on_two_nodes_and_restoring_after_an_error(connected, tmp_path):
+def test_asha_on_two_nodes_and_restoring_after_an_error(connected, tmp_path, monkeypatch):
+    monkeypatch.setenv("TUNE_GLOBAL_CHECKPOINT_S", "0")
+
     def train(config):
         node = ray.get_runtime_context().get_node_id()
         (tmp_path / f"node-{node}").touch()
@@ -55,7 +57,7 @@ def test_asha_on_two_nodes_and_restoring_after_an_error(connected, tmp_path):
     class Crash(tune.Callback):
         def on_step_end(self, trials, **_):
             if len(trials) >= 9 and not (tmp_path / "crashed").exists():
-                (tmp_path / "crashed").touch()
+                (tmp_path / "crashed").write_text(trials[0].trial_id)
                 raise KeyError("the driver broke")
 
     space = {"model": {"x": tune.uniform(0, 1)}, "n": tune.randint(0, 3), "fixed": 1}
@@ -77,6 +79,7 @@ def test_asha_on_two_nodes_and_restoring_after_an_error(connected, tmp_path):
     results = tune.Tuner.restore(str(tmp_path / "run"), train, param_space=space).fit()
     table = results.get_dataframe()
     assert distinct(result.config for result in results) == len(results) == 24
+    assert (tmp_path / "crashed").read_text() in set(table["trial_id"])
     assert table["node"].nunique() == 2
     assert table["training_iteration"].min() < 4
     assert results.get_best_result().metrics["score"] > -0.25 - 0.015

@@ -6,6 +6,7 @@ import pytest
 from optuna.testing import pytest_samplers
 
 import cgrl
+from cgrl.integrations.optuna.seen_space import SeenSpace
 from cgrl.losses import FinishedCurves
 from support import distinct
 
@@ -68,6 +69,15 @@ def test_a_range_that_depends_on_another_parameter():
     study.optimize(objective, 50)
     assert all(trial.params["part"] <= trial.params["top"] for trial in study.trials)
     assert study.best_value <= 3
+
+
+def test_one_trials_narrow_range_does_not_bind_the_next():
+    seen, wide, narrow = SeenSpace(), *(optuna.distributions.IntDistribution(1, n) for n in (9, 3))
+    for distribution, trial_number in [(wide, 0), (narrow, 1), (narrow, 1)]:
+        seen.note("n", distribution, trial_number)
+    assert (seen.parameters, seen.narrowed) == ({"n": cgrl.Int(1, 9)}, {})
+    seen.note("n", narrow, 2)
+    assert seen.narrowed == {"n": cgrl.Int(1, 3)}
 
 
 def test_parameters_that_come_and_go_for_no_reason():

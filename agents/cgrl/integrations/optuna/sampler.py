@@ -106,7 +106,7 @@ class CGRLSampler(BaseSampler):
             if self._space is None:
                 if param_name in search.seen.parameters and not search.models(param_name):
                     search.update()  # a trial beside this one has just shown it
-                search.seen.note(param_name, param_distribution)
+                search.seen.note(param_name, param_distribution, trial.number)
             elif self._policy:
                 self._require_fit(param_name, param_distribution)
             else:
@@ -159,6 +159,8 @@ class CGRLSampler(BaseSampler):
         parameter = from_distribution(asked)
         if not search.models(name):
             return self._first_value(search, trial, name, parameter)
+        if plan.values is not None and name in plan.values:
+            search.unreachable.append(plan.values)
         fixed = trial.system_attrs.get("fixed_params", {}) | plan.given
         search.expect(fixed, name, parameter)
         plan.values, plan.is_new = search.claim(trial, self._seed, fixed, {name: parameter})

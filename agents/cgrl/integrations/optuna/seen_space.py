@@ -21,17 +21,18 @@ class SeenSpace:
         self.narrowed: dict[str, Parameter] = {}
         """The parameters whose range has settled on a part of that span."""
         self.grown = False
-        self._latest: dict[str, BaseDistribution] = {}
+        self._latest: dict[str, tuple[BaseDistribution | None, int]] = {}
         self._unsettled: set[str] = set()
 
-    def note(self, name: str, distribution: BaseDistribution) -> None:
-        latest = self._latest.get(name)
+    def note(self, name: str, distribution: BaseDistribution, trial_number: int) -> None:
+        latest, since = self._latest.get(name, (None, 0))
         if latest == distribution:
-            if name in self._unsettled:
+            # One trial's range may just follow from its other parameters.
+            if name in self._unsettled and trial_number > since:
                 self._unsettled.remove(name)
                 self.narrowed[name] = from_distribution(distribution)
             return
-        self._latest[name] = distribution
+        self._latest[name] = distribution, trial_number
         asked = from_distribution(distribution)
         span = _span(self.parameters.get(name, asked), asked)
         self.grown |= span != self.parameters.get(name)

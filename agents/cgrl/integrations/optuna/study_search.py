@@ -1,6 +1,7 @@
 """A search that is kept in step with an Optuna study."""
 
 import math
+from collections import deque
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -20,6 +21,7 @@ from cgrl_env.search.region import Region
 from cgrl_env.space import Config, Parameter, Space
 
 _CLAIMS = 20
+_UNREACHABLE = 32
 _RESCAN_GROWTH = 1.1
 
 
@@ -43,6 +45,9 @@ class StudySearch:
         self._curves = FinishedCurves()
         self._losses: list[float] = []
         self._rescan_from = 0.0
+        self.unreachable: deque[Config] = deque(maxlen=_UNREACHABLE)
+        """Plans that a range which depends on other parameters ruled out. They count as pending,
+        or the surrogate would stay curious about them for ever."""
 
     def models(self, name: str) -> bool:
         return self._search is not None and name in self._search.space.parameters
@@ -69,16 +74,18 @@ class StudySearch:
         if self._given_space is None:
             for trial in new:
                 for name, distribution in trial.distributions.items():
-                    self.seen.note(name, distribution)
+                    self.seen.note(name, distribution, trial.number)
             for trial in self.log.unfinished:
                 for name in [name for name in trial.params if name not in self.seen.parameters]:
-                    self.seen.note(name, trial.distributions[name])
+                    self.seen.note(name, trial.distributions[name], trial.number)
             outdated = new and (self.seen.grown or self._contradicted(new))
             if outdated or asking is not None or not all(map(self.models, self.seen.parameters)):
                 self._rebuild(asking or {})
                 new, losses = self.log.finished, self._losses
         if self._search:
-            for point, trial, loss in zip(self._points(new), new, losses, strict=True):
+            for point, trial, loss in zip(
+                _points(self._search.space, new), new, losses, strict=True
+            ):
                 if trial.params:
                     self._search.record(point, loss)
 
@@ -86,33 +93,30 @@ class StudySearch:
         self, trial: FrozenTrial, seed: int, fixed: Config, ranges: Mapping[str, Parameter]
     ) -> tuple[Config, bool]:
         """Choose the trial's parameters and publish them. Also says whether they are new."""
-        search = self._search
-        if search is None:
-            return {}, True
-        region = self._region(search.space, fixed, {**self.seen.narrowed, **ranges})
         for attempt in range(_CLAIMS):
+            if (search := self._search) is None:
+                return {}, True
+            space = search.space
             # The trial's number is in the seed, so neither a resumed run nor a twin replays.
             search.reseed([seed, trial.number, len(fixed), attempt])
-            pending = self._pending(trial)
+            pending = list(_points(space, self._others(trial.number)))
+            pending += [space.placed(space.config_numbers(c))[0][0] for c in self.unreachable]
             center = self._policy.center(search, len(pending)) if self._policy else None
+            region = _region(space, fixed, {**self.seen.narrowed, **ranges})
             point, _, is_new = search.propose(center, pending, region)
-            config = search.space.decode(point)
+            config = space.decode(point)
             self.log.mark(trial._trial_id, PLAN, config)
             # Of two workers that publish the same plan, at least the later one sees the other's.
             known = len(self._losses)
             self.update()
-            rivals = self._points([*self.log.finished[known:], *self._others(trial)])
-            rebuilt = self._search is not search
-            if (
-                rebuilt
-                or not is_new
-                or nearest(point[None], rivals, stretches(search.space)) > SAME
-            ):
+            rivals = _points(space, self.log.finished[known:] + self._others(trial.number))
+            if not is_new or nearest(point[None], rivals, stretches(space)) > SAME:
                 break
         return config, is_new
 
     def has_new_point(self) -> bool:
-        return self._search is None or self._search.has_new_point(self._pending(None))
+        search = self._search
+        return search is None or search.has_new_point(list(_points(search.space, self._others())))
 
     def _curve(self, trial: FrozenTrial) -> dict[int, float]:
         return {step: self._sign * value for step, value in trial.intermediate_values.items()}
@@ -142,34 +146,27 @@ class StudySearch:
             self._search = Search(space, self._budget, self._settings, seed=0)
             self._rescan_from = len(trials) * _RESCAN_GROWTH - 10
 
-    def _others(self, trial: FrozenTrial | None) -> list[FrozenTrial]:
-        others = [
-            other for other in self.log.unfinished if not trial or other.number != trial.number
-        ]
-        return [other for other in others if _config(other)]
+    def _others(self, number: int | None = None) -> list[FrozenTrial]:
+        """The unfinished trials, but for that one, whose configuration is known."""
+        return [trial for trial in self.log.unfinished if trial.number != number and _config(trial)]
 
-    def _pending(self, trial: FrozenTrial | None) -> list[Floats]:
-        return list(self._points(self._others(trial)))
 
-    def _points(self, trials: Sequence[FrozenTrial]) -> Floats:
-        if self._search is None:
-            return np.zeros((0, 0))
-        space = self._search.space
-        numbers = np.empty((len(trials), len(space)))
-        for row, trial in enumerate(trials):
-            numbers[row] = space.config_numbers(_config(trial))
-        return space.placed(numbers)[0]
+def _points(space: Space, trials: Sequence[FrozenTrial]) -> Floats:
+    numbers = np.empty((len(trials), len(space)))
+    for row, trial in enumerate(trials):
+        numbers[row] = space.config_numbers(_config(trial))
+    return space.placed(numbers)[0]
 
-    @staticmethod
-    def _region(space: Space, fixed: Config, ranges: Mapping[str, Parameter]) -> Region | None:
-        ranges = {n: p for n, p in ranges.items() if p.axis != space.parameters.get(n, p).axis}
-        if not fixed and not ranges:
-            return None
-        ends = np.repeat(space.config_numbers(fixed), 2, axis=0)
-        for column, name in enumerate(space.names):
-            if name in ranges and name not in fixed:
-                ends[:, column] = ranges[name].axis[:2]
-        return Region(*np.where(np.isnan(ends), [[0.0], [1.0]], space.points(ends)))
+
+def _region(space: Space, fixed: Config, ranges: Mapping[str, Parameter]) -> Region | None:
+    ranges = {n: p for n, p in ranges.items() if p.axis != space.parameters.get(n, p).axis}
+    if not fixed and not ranges:
+        return None
+    ends = np.repeat(space.config_numbers(fixed), 2, axis=0)
+    for column, name in enumerate(space.names):
+        if name in ranges and name not in fixed:
+            ends[:, column] = ranges[name].axis[:2]
+    return Region(*np.where(np.isnan(ends), [[0.0], [1.0]], space.points(ends)))
 
 
 def _config(trial: FrozenTrial) -> Config:
