@@ -1,8 +1,20 @@
 """A task family with each coordinate u turned into 1 - u, so that what a policy knows misleads."""
 
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
 from cgrl_env.jit import Floats
-from cgrl_env.space import Config
+from cgrl_env.space import Config, Space
+from cgrl_env.space.rules import clauses
 from cgrl_env.tasks import Scale, Task, make_task
+
+
+def _mirror(clause: Mapping[str, Any], parameters: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        name: [parameters[name].options[-1 - parameters[name].number(value)] for value in values]
+        for name, values in clause.items()
+    }
 
 
 class Mirrored(Task):
@@ -10,8 +22,15 @@ class Mirrored(Task):
 
     def __init__(self, env: str) -> None:
         self._task = task = make_task(env)
-        self.space, self.splits = task.space, task.splits
-        self.fingerprint = f"mirrored {task.fingerprint}"
+        self.splits = task.splits
+        # The conditions are mirrored too, so that every branch keeps its own parameters.
+        parameters = task.space.parameters
+        self.space = Space(
+            {
+                name: replace(p, when=[_mirror(c, parameters) for c in clauses(p.when)] or None)
+                for name, p in parameters.items()
+            }
+        )
 
     def loss(self, instance: str, config: Config) -> float:
         return float(self.losses(instance, self.space.encode(config)[None])[0])

@@ -3,7 +3,9 @@
 python benchmarks/policies.py
 """
 
+import contextlib
 import shutil
+import sys
 from pathlib import Path
 
 from cgrl.cli import main
@@ -19,7 +21,9 @@ def trained(env: str, seed: int, root: Path) -> Path:
     run = RunFolder.latest(root, env)
     if run is None or max(run.read_validations()) < (run.read_settings().n_timesteps or 0):
         start = ["--env", env, "--seed", str(seed), "-f", str(root)]
-        if status := main(["train", *(["--resume", str(run.path)] if run else start)]):
+        with contextlib.redirect_stdout(sys.stderr):  # the caller's output stays a clean table
+            status = main(["train", *(["--resume", str(run.path)] if run else start)])
+        if status:
             raise SystemExit(status)
         return trained(env, seed, root.parent)
     return run.policy
