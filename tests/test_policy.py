@@ -96,6 +96,20 @@ def test_a_missing_policy_is_named():
         Policy.load("runs/p.npz")
 
 
+@pytest.mark.parametrize(("budget", "depends"), [(75, False), (74, True), (None, True)])
+def test_a_long_run_checks_the_opening_with_a_search_that_ignores_it(budget, depends):
+    policy = Policy.from_points(cube(2), np.array([[0.1, 0.1], [0.9, 0.1], [0.1, 0.9]]))
+
+    def later_points(opening_losses):
+        optimizer = Optimizer(cube(2), budget, 0, policy)
+        for step in range(18):
+            trial = optimizer.ask()
+            optimizer.tell(trial, opening_losses[step] if step < 3 else trial.point.var())
+        return optimizer.history[3:]
+
+    assert (later_points([-1, 1, 2]) != later_points([2, -1, 1])) is depends
+
+
 def test_the_greedy_portfolio_takes_the_all_rounder_and_then_the_specialists():
     regrets = np.array([[0, 9, 9], [4, 4, 4], [9, 0, 0.5], [5, 5, 5]]) * [3, 1, 1]
     assert greedy_rows(regrets, 9) == [0, 2, 1, 3]

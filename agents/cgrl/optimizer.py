@@ -13,6 +13,7 @@ from cgrl.spaces import as_space
 from cgrl_env.errors import InputError
 from cgrl_env.jit import Floats
 from cgrl_env.search import Search
+from cgrl_env.search.search import check_run
 from cgrl_env.space import Config
 from cgrl_env.space.stored import align
 
@@ -46,12 +47,15 @@ class Optimizer:
         policy: PolicySource | None = None,
         **settings: Any,
     ) -> None:
+        check_run(budget, seed)
         self.space = as_space(space)
         self.policy = as_policy(policy)
         self._names = self.space.names
         if self.policy:
             self.space = align(self.space, self.policy.space)
-        self._search = Search(self.space, budget, settings_for(self.policy, **settings), seed)
+        self._search = Search(
+            self.space, budget, settings_for(self.policy, budget, **settings), seed
+        )
         self._pending: dict[int, Floats] = {}
         self._asked = 0
         self._told_from_outside: dict[bytes, Config] = {}

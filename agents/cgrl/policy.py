@@ -21,6 +21,7 @@ from cgrl_env.space.stored import dump_space, load_space
 
 FORMAT_VERSION = 1
 MAX_BYTES = 256 * 2**20
+_COLD_CHECK = 15  # evaluations, spent only where they are at most a fifth of the budget
 SHIPPED = Path(__file__).with_name("pretrained")
 
 Weights = NDArray[np.float32]
@@ -125,10 +126,12 @@ def as_policy(source: PolicySource | None) -> Policy | None:
     return source if source is None or isinstance(source, Policy) else Policy.load(source)
 
 
-def settings_for(policy: Policy | None, **settings: Any) -> SearchSettings:
+def settings_for(policy: Policy | None, budget: int | None, **settings: Any) -> SearchSettings:
     """The search's settings. A policy's opening takes the place of the initial design."""
     if policy:
         settings.setdefault("initial_design", policy.opening)
+        if budget and budget >= 5 * _COLD_CHECK:
+            settings.setdefault("cold_check", _COLD_CHECK)
     return search_settings(**settings)
 
 

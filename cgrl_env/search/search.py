@@ -1,6 +1,7 @@
 """One search: a center, a mixed pool around it, and the surrogate's pick."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
 
@@ -57,6 +58,11 @@ class Search:
         self._stretch = stretches(space)
         self._surrogate = make_surrogate(space, settings, self._stream)
         self._detours = Detours(space, settings.patience) if settings.patience else None
+        self._cold: Search | None = None
+        if settings.cold_check:
+            cold = replace(settings, initial_design=SearchSettings.initial_design, cold_check=0)
+            # With twice the budget, it is still exploring when its turn ends.
+            self._cold = Search(space, 2 * settings.cold_check, cold, int(self._stream[0]))
 
     @property
     def incumbent(self) -> Floats:
@@ -71,9 +77,13 @@ class Search:
     def reseed(self, entropy: Sequence[int]) -> None:
         self._rng = np.random.default_rng(entropy)
         self._stream[:] = new_stream(self._rng)
+        if self._cold:
+            self._cold.reseed([*entropy, 1])
 
     def record(self, point: Floats, loss: float) -> None:
         """Add an evaluation. A loss that isn't finite marks a failure."""
+        if cold := self._cold_at(len(self.history)):
+            cold.record(point, loss)
         self.history.add(point, loss)
 
     def propose(
@@ -96,6 +106,10 @@ class Search:
         elif settings.center == "incumbent":
             center = None
         self.last_center = self.incumbent if center is None else center
+        if cold := self._cold_at(len(history) + len(pending)):
+            point, kind, _ = cold.propose(None, pending, region)
+            if proposal := self._first_new(Pool(point[None], np.array([kind])), known):
+                return proposal
         opening = len(history) + len(pending) < settings.initial_design
         builder = PoolBuilder(self.space, region, self._stream)
         trained = center is not None and settings.center == "policy"
@@ -118,6 +132,14 @@ class Search:
         if (self.space.levels[always_active] == 0).any():
             return True
         return self._any_point(self._known(pending), None).is_new
+
+    def _cold_at(self, step: int) -> "Search | None":
+        """The search that has its turn after a policy's opening, and knows nothing of it.
+
+        A misleading opening can settle the surrogate in a poor basin that it never leaves.
+        """
+        start = self.settings.initial_design
+        return self._cold if start <= step < start + self.settings.cold_check else None
 
     def _known(self, pending: Sequence[Floats]) -> Floats:
         return np.vstack([self.history.points, *pending]) if len(pending) else self.history.points

@@ -17,6 +17,8 @@ class SearchSettings:
     or "random" points. The last two ignore any center that is given."""
     initial_design: int = 5
     """Evaluations before the surrogate screens."""
+    cold_check: int = 0
+    """Evaluations after those that go to a second search, which starts from nothing."""
     pool_size: int = 64
     """Candidates a step. With 1, the center itself is evaluated."""
     refinements: int = 2
@@ -42,6 +44,7 @@ class SearchSettings:
         require_known("surrogate", self.surrogate, SURROGATES)
         require_known("target", self.target, TARGETS)
         require_count("initial_design", self.initial_design)
+        require_count("cold_check", self.cold_check, low=0, high=10_000)
         require_count("pool_size", self.pool_size, high=100_000)
         require_count("refinements", self.refinements, low=0, high=100)
         require_count("patience", self.patience, low=0)

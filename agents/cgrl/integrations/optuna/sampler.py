@@ -57,7 +57,7 @@ class CGRLSampler(BaseSampler):
         self._seed = int(np.random.default_rng(seed).integers(2**63))
         self._budget = budget
         self._policy = as_policy(policy)
-        self._settings = settings_for(self._policy, **settings)
+        self._settings = settings_for(self._policy, budget, **settings)
         self._space = self._policy.space if self._policy else None
         if space is not None:
             given = align(as_space(space), self._space) if self._space else as_space(space)
