@@ -108,6 +108,7 @@ def main() -> None:
             for sampler in list(SAMPLERS)[: None if model == "xgboost" else -1]:
                 runs = [tune(model, data, sampler, options.budget, s) for s in range(options.seeds)]
                 cells.append("{:.1f} / {:.1f}".format(*100 * np.mean(runs, axis=0)))
+            cells += [""] * (len(SAMPLERS) - len(cells))
             print(f"| {model} | {data} | {' | '.join(cells)} |", flush=True)
 
 

@@ -92,16 +92,16 @@ def main() -> None:
         ours, tpe = np.min([[startup(kind, cache) for kind in STARTUP] for _ in range(7)], axis=0)
     print(f"Import and 20 trials: {first:.1f} s the first time, then {ours:.2f} s.")
     print(f"TPE takes {tpe:.2f} s, so the ratio is {ours / tpe:.2f}.\n")
-    print("| parameters | trials | TPE, ms | `Optimizer` / TPE | sampler / TPE | peak MB |")
+    print("| parameters | trials | TPE, ms | `Optimizer` / TPE | sampler / TPE | peak MB of each |")
     print("|---|---|---|---|---|---|")
     for size in (5, 30, 100):
         for trials in (100, 1_000, 10_000):
             jobs = [(kind, size, trials) for kind in ("tpe", "optimizer", "sampler")]
             with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
-                (tpe, _), *ours = pool.starmap(measure, jobs, chunksize=1)
-            ratios = " | ".join(f"{milliseconds / tpe:.2f}" for milliseconds, _ in ours)
-            peak = max(memory for _, memory in ours)
-            print(f"| {size} | {trials:,} | {tpe:.1f} | {ratios} | {peak:.0f} |", flush=True)
+                times, peaks = np.transpose(pool.starmap(measure, jobs, chunksize=1))
+            ratios = " | ".join(f"{ratio:.2f}" for ratio in times[1:] / times[0])
+            memory = ", ".join(f"{peak:.0f}" for peak in peaks)
+            print(f"| {size} | {trials:,} | {times[0]:.1f} | {ratios} | {memory} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -15,6 +15,7 @@ from cgrl_env.tasks import Task
 
 _SEARCH = ("cgrl_env.search", "cgrl_env.space", "cgrl.optimizer", "cgrl.policy")
 _ONLINE = (*_SEARCH, "cgrl_env.env", "cgrl_env.reward", "cgrl.training.online")
+_GRID = ("cgrl.baselines.designs",)
 # The change in score since the last step. From new bests alone, PPO learns nothing in one run.
 _PLAIN_REWARD = dict.fromkeys(TERMS, 0.0) | {"progress": 1.0, "degradation": 1.0}
 
@@ -82,8 +83,8 @@ METHODS = {
         _optuna("tpe-group", "TPESampler", multivariate=True, group=True),
         _optuna("gp", "GPSampler", "torch", "scipy", deterministic_objective=True),
         replace(_method("smac", "smac:smac", "smac", "scikit-learn"), extra="smac"),
-        _method("hyp-rl", "hyp_rl:hyp_rl", "torch"),
-        _method("hyperq", "hyperq:hyperq"),
+        replace(_method("hyp-rl", "hyp_rl:hyp_rl", "torch"), sources=_GRID),
+        replace(_method("hyperq", "hyperq:hyperq"), sources=_GRID),
         _method("grid", "designs:grid"),
         _method("sobol", "designs:sobol", "scipy"),
         _method("art", "designs:adaptive_random", candidates=10),
