@@ -9,9 +9,11 @@ import argparse
 import os
 from pathlib import Path
 
+import numpy as np
+
 from cgrl.baselines.registry import find_method
 from cgrl.benchmark.comparison import Comparison
-from cgrl.benchmark.statistics import bootstrap_interval
+from cgrl.benchmark.statistics import bootstrap_interval, holm, mean_ranks, wilcoxon
 from cgrl.benchmark.suites import LOCAL20, Instance, split_suite
 from cgrl_env.jit import Floats
 from policies import ENVS, trained
@@ -69,6 +71,13 @@ class Goals:
                 factor,
             )
 
+    def significance(self) -> None:
+        names = ["cold", "tpe", "tpe-group", "smac"]
+        finals = np.array([self.regrets(name, LOCAL20, 300).mean(axis=1) for name in names])
+        p_values = holm(np.array([wilcoxon(finals[0], theirs) for theirs in finals[1:]]))
+        print(f"\nMean ranks of {names} on local20 at 300: {mean_ranks(finals.T)}.")
+        print(f"p after Holm's correction against each peer: {p_values}.")
+
     def trained(self, env: str) -> None:
         suite, name = split_suite(env, "test"), env.removeprefix("yahpo-")
         policies = [trained(env, seed, self._options.log_folder) for seed in TRAINING_SEEDS]
@@ -120,6 +129,8 @@ def main() -> None:
     print("|---|---|---|---|---|---|")
     for part in options.parts:
         goals.cold() if part == "cold" else goals.trained(part)
+    if "cold" in options.parts:
+        goals.significance()
 
 
 if __name__ == "__main__":

@@ -1,4 +1,6 @@
+import contextlib
 import pickle
+from unittest import SkipTest
 
 import numpy as np
 import pytest
@@ -43,8 +45,11 @@ def test_scikit_learns_estimator_checks(search, monkeypatch):
     checks = list(estimator_checks_generator(search.set_params(error_score="raise")))
     assert len(checks) > 40
     for estimator, check in checks:
+        # Some array API checks are for GPUs and their libraries.
+        needs_gpu = (SkipTest,) if check.func.__name__.startswith("check_array_api") else ()
         if check.func.__name__ not in LEFT_OUT:
-            check(estimator)
+            with contextlib.suppress(*needs_gpu):
+                check(estimator)
 
 
 def test_it_has_the_results_and_defaults_of_the_search_that_it_replaces():

@@ -66,6 +66,8 @@ def _connect(url: str) -> optuna.storages.BaseStorage:
     if address.get_backend_name() == "sqlite":
         Path(address.database or "").parent.mkdir(parents=True, exist_ok=True)
         options |= {"connect_args": {"timeout": _SQLITE_WAIT_SECONDS}}
+    elif address.get_backend_name() == "postgresql":
+        options |= {"client_encoding": "utf8"}  # or a database made in the C locale gives bytes
     for attempt in range(_ATTEMPTS):
         try:
             return optuna.storages.RDBStorage(address.render_as_string(False), options)
