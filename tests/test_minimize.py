@@ -167,7 +167,7 @@ def test_four_workers_survive_twenty_kills(storage):
     name, budget, rng = str(uuid.uuid4()), 120, random.Random(0)
 
     def start():
-        command = [sys.executable, WORKER, storage, name, str(budget), "0.25"]
+        command = [sys.executable, WORKER, storage, name, str(budget), "0.6"]
         return subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
 
     def finished():
