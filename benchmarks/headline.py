@@ -19,6 +19,8 @@ from cgrl_env.jit import Floats
 from policies import ENVS, trained
 
 PEERS = ("tpe", "tpe-group", "gp", "smac")
+# These aren't told their budget, so a short run is the start of a long one.
+RUN_LENGTHS = {"tpe": 300, "tpe-group": 300, "gp": 100}
 TRAINING_SEEDS = (0, 1, 2)
 
 
@@ -30,8 +32,7 @@ class Goals:
         self, name: str, suite: list[Instance], budget: int, policy: Path | None = None
     ) -> Floats:
         """The final regret by instance and seed."""
-        # TPE isn't told its budget, so a short run is the start of a long one.
-        length = 300 if name.startswith("tpe") else budget
+        length = RUN_LENGTHS.get(name, budget)
         comparison = Comparison(
             [find_method(name, policy)], suite, length, 5 if name in PEERS else 10
         )
@@ -41,7 +42,11 @@ class Goals:
         return outcome.regrets[0, ..., budget - 1]
 
     def best_peer(self, budget: int) -> tuple[str, Floats]:
-        runs = {n: self.regrets(n, LOCAL20, budget) for n in PEERS if n != "gp" or budget <= 100}
+        runs = {
+            n: self.regrets(n, LOCAL20, budget)
+            for n in PEERS
+            if budget <= RUN_LENGTHS.get(n, budget)
+        }
         return min(runs.items(), key=lambda item: item[1].mean())
 
     def cold(self) -> None:
@@ -55,12 +60,14 @@ class Goals:
                 factor,
             )
         lcbench = split_suite("yahpo-lcbench", "test")
-        gp = Comparison([find_method("gp")], lcbench, 100, 5).run(
-            self._options.output, self._options.workers
-        )
         for budget in (50, 100):
             ours = self.regrets("cold", lcbench, budget)
-            row(f"cold, lcbench, {budget}", ours, f"gp at {budget}", gp.regrets[0, ..., budget - 1])
+            row(
+                f"cold, lcbench, {budget}",
+                ours,
+                f"gp at {budget}",
+                self.regrets("gp", lcbench, budget),
+            )
         sequential = self.regrets("cold", LOCAL20, 100)
         for name, factor in [("sampler", 1.2), ("cold-8-pending", 1.25)]:
             row(

@@ -80,9 +80,9 @@ def _suite(options: argparse.Namespace) -> tuple[str, list[Instance], Path | Non
 
 def _environment(options: argparse.Namespace) -> tuple[str, list[Instance], Path | None]:
     env, objective = options.env, parse_assignments(options.objective)
-    if options.policy:
-        policy: Path | None = find_policy(options.policy)
-        run = RunFolder.holding(find_policy(options.policy))
+    policy = find_policy(options.policy) if options.policy else None
+    if policy:
+        run = RunFolder.holding(policy)
     else:
         run = RunFolder.latest(options.log_folder, env)
         policy = run.policy if run else shipped_policies().get(env)

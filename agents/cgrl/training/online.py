@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-import gymnasium as gym
 import pandas as pd
 import torch
 from stable_baselines3.common.base_class import BaseAlgorithm
@@ -37,8 +36,7 @@ def online_model(
     env: TuningEnv, seed: int, hyperparameters: Mapping[str, Any] | None = None
 ) -> BaseAlgorithm:
     torch.set_num_threads(1)
-    wrapped: gym.Env[Any, Any] = for_training(env)
-    vector = VecNormalize(DummyVecEnv([lambda: wrapped]), norm_obs=False, gamma=0.9)
+    vector = VecNormalize(DummyVecEnv([lambda: for_training(env)]), norm_obs=False, gamma=0.9)
     return make_model("ppo", vector, seed, {**HYPERPARAMETERS, **(hyperparameters or {})})
 
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 from optuna import Study
+from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial
 
 from cgrl_env.errors import InputError
@@ -25,6 +26,8 @@ class StudyLog:
         self.finished: list[FrozenTrial] = []
         """In the order in which they were seen to finish. Lost trials are left out."""
         self.unfinished: list[FrozenTrial] = []
+        self.sign = -1 if study.direction == StudyDirection.MAXIMIZE else 1
+        """What turns a trial's value into a loss."""
         self._seen = 0
 
     def follows(self, study: Study) -> bool:

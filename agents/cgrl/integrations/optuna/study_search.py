@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 from optuna import Study
-from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
 from cgrl.integrations.optuna.seen_space import SeenSpace
@@ -40,7 +39,6 @@ class StudySearch:
         self.seen = SeenSpace()
         self._given_space, self._budget = space, budget
         self._settings, self._policy = settings, policy
-        self._sign = -1 if study.direction == StudyDirection.MAXIMIZE else 1
         self._search = Search(space, budget, settings, seed=0) if space else None
         self._curves = FinishedCurves()
         self._losses: list[float] = []
@@ -119,12 +117,12 @@ class StudySearch:
         return search is None or search.has_new_point(list(_points(search.space, self._others())))
 
     def _curve(self, trial: FrozenTrial) -> dict[int, float]:
-        return {step: self._sign * value for step, value in trial.intermediate_values.items()}
+        return {step: self.log.sign * value for step, value in trial.intermediate_values.items()}
 
     def _loss(self, trial: FrozenTrial) -> float:
         if trial.state == TrialState.PRUNED:
             return self._curves.estimate(self._curve(trial))
-        return math.nan if trial.value is None else self._sign * trial.value
+        return math.nan if trial.value is None else self.log.sign * trial.value
 
     def _contradicted(self, trials: Sequence[FrozenTrial]) -> bool:
         """Whether a trial had other parameters than the conditions predict."""

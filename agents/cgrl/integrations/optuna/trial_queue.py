@@ -43,7 +43,6 @@ class TrialQueue:
         self._log = StudyLog(study)
         self._owner = this_process()
         self._lock = threading.Lock()
-        self._sign = -1 if study.direction == optuna.study.StudyDirection.MAXIMIZE else 1
 
     def start(self) -> tuple[optuna.Trial, Config] | None:
         """The next trial, or None at the end. Waits while others hold all that is left."""
@@ -96,7 +95,9 @@ class TrialQueue:
         known = len(self._log.finished)
         self._log.refresh()
         for trial in self._log.finished[known:]:
-            loss = self._sign * trial.values[0] if trial.state == TrialState.COMPLETE else math.nan
+            loss = (
+                self._log.sign * trial.values[0] if trial.state == TrialState.COMPLETE else math.nan
+            )
             if -math.inf < loss < self._best_loss:
                 self.best, self._best_loss = trial, loss
                 self._bar.set_postfix(best=f"{trial.value:.6g}", refresh=False)
