@@ -5,9 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 from cgrl_env.jit import Floats
-from cgrl_env.space import Config, Space
+from cgrl_env.space import Space
 from cgrl_env.space.rules import clauses
-from cgrl_env.tasks import Scale, Task, make_task
+from cgrl_env.tasks import Scale, VectorTask, make_task
 
 
 def _mirror(clause: Mapping[str, Any], parameters: Mapping[str, Any]) -> dict[str, Any]:
@@ -17,7 +17,7 @@ def _mirror(clause: Mapping[str, Any], parameters: Mapping[str, Any]) -> dict[st
     }
 
 
-class Mirrored(Task):
+class Mirrored(VectorTask):
     options = ("env",)
 
     def __init__(self, env: str) -> None:
@@ -31,9 +31,6 @@ class Mirrored(Task):
                 for name, p in parameters.items()
             }
         )
-
-    def loss(self, instance: str, config: Config) -> float:
-        return float(self.losses(instance, self.space.encode(config)[None])[0])
 
     def losses(self, instance: str, points: Floats) -> Floats:
         return self._task.losses(instance, 1 - points)

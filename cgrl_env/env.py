@@ -12,7 +12,8 @@ from cgrl_env.errors import InputError, require_count, require_known
 from cgrl_env.reward import Reward, reward_weights, running_scale
 from cgrl_env.search import Search, search_settings
 from cgrl_env.search.observation import Observation, observation_size, observe
-from cgrl_env.tasks import Task, make_task
+from cgrl_env.search.settings import SETTING_NAMES
+from cgrl_env.tasks import Task, find_family, make_task
 
 
 class TuningEnv(gym.Env[Observation, ArrayLike]):
@@ -38,9 +39,9 @@ class TuningEnv(gym.Env[Observation, ArrayLike]):
         split: where `reset` draws instances from. By default "train", or "test" if that is empty.
         instance: run this instance only. `reset` takes the option "instance" too.
         budget: evaluations in an episode.
-        objective: for YAHPO, weights of the model's outputs, in place of the scenario's loss.
         reward: weights of the reward's terms, by name.
-        preset, settings: see `SearchSettings`.
+        preset, options: the fields of `SearchSettings`, and the `options` of a family that is
+            given by name, such as YAHPO's `objective`.
     """
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 4}  # noqa: RUF012
@@ -52,19 +53,20 @@ class TuningEnv(gym.Env[Observation, ArrayLike]):
         split: str | None = None,
         instance: str | int | None = None,
         budget: int = 50,
-        objective: Mapping[str, float] | None = None,
         reward: Mapping[str, float] | None = None,
         render_mode: str | None = None,
         preset: str = "default",
-        **settings: Any,
+        **options: Any,
     ) -> None:
         require_count("budget", budget)
-        self.settings = search_settings(preset, **settings)
+        own = find_family(task).options if isinstance(task, str) else ()
+        for name in options:
+            require_known("setting", name, [*SETTING_NAMES, *own])
+        task_options = {name: options.pop(name) for name in own if name in options}
+        self.settings = search_settings(preset, **options)
         self.weights = reward_weights(**(reward or {}))
         if isinstance(task, str):
-            task = make_task(task, **({} if objective is None else {"objective": objective}))
-        elif objective is not None:
-            raise InputError("objective works only with a task given by name.")
+            task = make_task(task, **task_options)
         if render_mode is not None:
             require_known("render mode", render_mode, self.metadata["render_modes"])
         self.task, self.budget, self.render_mode = task, budget, render_mode

@@ -1,6 +1,7 @@
 """Errors that a user can put right."""
 
 import difflib
+import importlib.util
 import numbers
 from collections.abc import Collection, Iterable
 from typing import Any
@@ -28,6 +29,16 @@ def require_count(name: str, value: Any, low: int = 1, high: int = 2**63) -> Non
         raise InputError(f"{name} must be a whole number of at least {low}, not {value!r}.")
     if int(value) > high:
         raise InputError(f"{name} can be at most {high:,}, not {value:,}.")
+
+
+def missing_extra(extra: str, user: str, package: object) -> InputError:
+    return InputError(f'{user} needs {package}. In CGRL\'s folder, run: pip install ".[{extra}]"')
+
+
+def require_extra(extra: str, user: str, *modules: str) -> None:
+    for module in modules:
+        if importlib.util.find_spec(module) is None:
+            raise missing_extra(extra, user, module)
 
 
 def require_weight(name: str, value: Any) -> None:

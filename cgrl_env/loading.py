@@ -9,6 +9,11 @@ from typing import Any
 from cgrl_env.errors import InputError, require_known
 
 
+def short_name(reference: str) -> str:
+    """The name alone, of `file.py:name`. A built-in's name stays as it is."""
+    return reference.rpartition(":")[2]
+
+
 @cache
 def load_object(reference: str) -> Any:
     """The object named by `package.module:name` or `path/to/file.py:name`."""

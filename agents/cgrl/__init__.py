@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from cgrl.integrations.optuna.minimize import Result, maximize, minimize
     from cgrl.integrations.optuna.sampler import CGRLSampler
     from cgrl.integrations.sklearn import CGRLSearchCV
+    from cgrl.records.reading import read_runs
 
 __all__ = [
     "CGRLSampler",
@@ -29,22 +30,24 @@ __all__ = [
     "Trial",
     "maximize",
     "minimize",
+    "read_runs",
 ]
 
 # Imported on first use, so that nobody waits for a library that they don't call.
-_INTEGRATIONS = {
-    "CGRLSampler": "optuna.sampler",
-    "CGRLSearchCV": "sklearn",
-    "Result": "optuna.minimize",
-    "maximize": "optuna.minimize",
-    "minimize": "optuna.minimize",
+_LAZY = {
+    "CGRLSampler": "integrations.optuna.sampler",
+    "CGRLSearchCV": "integrations.sklearn",
+    "Result": "integrations.optuna.minimize",
+    "maximize": "integrations.optuna.minimize",
+    "minimize": "integrations.optuna.minimize",
+    "read_runs": "records.reading",
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _INTEGRATIONS:
+    if name not in _LAZY:
         raise AttributeError(f"module 'cgrl' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"cgrl.integrations.{_INTEGRATIONS[name]}"), name)
+    return getattr(importlib.import_module(f"cgrl.{_LAZY[name]}"), name)
 
 
 def __dir__() -> list[str]:

@@ -15,7 +15,6 @@ from cgrl_env.jit import Floats
 from cgrl_env.search import Search
 from cgrl_env.search.search import check_run
 from cgrl_env.space import Config
-from cgrl_env.space.stored import align
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +51,7 @@ class Optimizer:
         self.policy = as_policy(policy)
         self._names = self.space.names
         if self.policy:
-            self.space = align(self.space, self.policy.space)
+            self.space = self.policy.fit(self.space)
         self._search = Search(
             self.space, budget, settings_for(self.policy, budget, **settings), seed
         )

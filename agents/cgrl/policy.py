@@ -1,28 +1,31 @@
 """A trained center policy: a small network that NumPy runs, in a file of plain arrays."""
 
-import json
+import logging
 import os
-import zipfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cgrl.files import replacing, require_format
+from cgrl.transfer import Transfer
 from cgrl_env.errors import InputError, require_count, require_known, unknown
+from cgrl_env.files import reading_arrays, write_arrays
 from cgrl_env.jit import Floats
 from cgrl_env.search import Search, SearchSettings, search_settings
-from cgrl_env.search.observation import OPENING, Observation, observation_size, observe
+from cgrl_env.search.observation import INCUMBENT, OPENING, Observation, observation_size, observe
 from cgrl_env.space import Space
-from cgrl_env.space.stored import dump_space, load_space
+from cgrl_env.space.stored import align, dump_space, load_space
 
-FORMAT_VERSION = 1
+_FORMAT = "policy", 1
 MAX_BYTES = 256 * 2**20
 _COLD_CHECK = 15  # evaluations, spent only where they are at most a fifth of the budget
 SHIPPED = Path(__file__).with_name("pretrained")
+
+_logger = logging.getLogger("cgrl")
 
 Weights = NDArray[np.float32]
 ACTIVATIONS: dict[str, Callable[[Weights], Weights]] = {
@@ -48,10 +51,13 @@ class Policy:
     """How many of its first centers are evaluated as they are, with no screening."""
     horizon: int
     """How many evaluations it was trained for. After those, the search goes on without it."""
+    adapts: bool = False
+    """Whether it advises on any space that shares most parameters, as past studies differ too.
+    Otherwise the space must be its own."""
 
     def __post_init__(self) -> None:
-        require_count("opening", self.opening)
-        require_count("horizon", self.horizon)
+        require_count("opening", self.opening, low=0)
+        require_count("horizon", self.horizon, low=0)
         width = observation_size(len(self.space))
         for weight, bias, activation in self.layers:
             require_known("activation", activation, ACTIVATIONS)
@@ -82,41 +88,56 @@ class Policy:
     def center(self, search: Search, pending: int = 0) -> Floats | None:
         if len(search.history) + pending >= self.horizon:
             return None
-        return self(observe(search, pending, self.horizon))
+        observation = observe(search, pending, self.horizon)
+        if not self.adapts:
+            return self(observation)
+        inward, outward = _transfers(self.space, search.space)
+        middle = np.full(len(self.space), 0.5)
+        points = (observation[INCUMBENT:].reshape(-1, len(search.space)) + 1) / 2
+        own = [inward(point, middle) if len(search.history) else middle for point in points]
+        observation = np.append(observation[:INCUMBENT], 2 * np.array(own, np.float32) - 1)
+        # What it knows nothing of is explored in the opening, and then held at its best.
+        exploring = len(search.history) + pending < self.opening
+        return outward(self(observation), search.random_point() if exploring else search.incumbent)
+
+    def fit(self, space: Space) -> Space:
+        """The space to search, for a user's `space`. Raises if the policy is for another one."""
+        if not self.adapts:
+            return align(space, self.space)
+        outward = Transfer(self.space, space)
+        outward.require_overlap()
+        if outward.unknown:
+            _logger.warning("The policy gives no advice on %s.", ", ".join(outward.unknown))
+        return space
 
     def save(self, path: str | os.PathLike[str]) -> None:
         header = {
-            "format": "cgrl-policy",
-            "version": FORMAT_VERSION,
             "space": dump_space(self.space),
             "opening": self.opening,
             "horizon": self.horizon,
+            "adapts": self.adapts,
             "activations": [layer.activation for layer in self.layers],
         }
-        arrays = {"header": np.array(json.dumps(header))}
+        arrays = {}
         for index, layer in enumerate(self.layers):
             arrays[f"weight_{index}"], arrays[f"bias_{index}"] = layer.weight, layer.bias
-        with replacing(Path(path)) as file:
-            np.savez_compressed(file, allow_pickle=False, **arrays)
+        write_arrays(Path(path), *_FORMAT, header, arrays)
 
     @classmethod
     def load(cls, source: str | os.PathLike[str]) -> "Policy":
         """A shipped policy by its name, a policy file, or a run folder. No code in it is run."""
-        path = find_policy(source)
-        try:
-            arrays = _read_arrays(path)
-            header = json.loads(str(arrays["header"]))
-        except Exception as error:  # a damaged archive fails in many ways, with no common base
-            raise InputError(f"{path} is damaged, or isn't a CGRL policy ({error}).") from None
-        require_format(header, "policy", FORMAT_VERSION, path)
-        try:
+        with reading_arrays(find_policy(source), *_FORMAT, MAX_BYTES) as (header, arrays):
             layers = [
                 Layer(arrays[f"weight_{index}"], arrays[f"bias_{index}"], activation)
                 for index, activation in enumerate(header["activations"])
             ]
-            return cls(load_space(header["space"]), layers, header["opening"], header["horizon"])
-        except (KeyError, TypeError, ValueError, AttributeError) as error:
-            raise InputError(f"{path} is damaged ({error}).") from None
+            space = load_space(header["space"])
+            return cls(space, layers, header["opening"], header["horizon"], header["adapts"])
+
+
+@lru_cache(8)
+def _transfers(own: Space, searched: Space) -> tuple[Transfer, Transfer]:
+    return Transfer(searched, own), Transfer(own, searched)
 
 
 PolicySource = Policy | str | os.PathLike[str]
@@ -128,7 +149,7 @@ def as_policy(source: PolicySource | None) -> Policy | None:
 
 def settings_for(policy: Policy | None, budget: int | None, **settings: Any) -> SearchSettings:
     """The search's settings. A policy's opening takes the place of the initial design."""
-    if policy:
+    if policy and policy.opening:
         settings.setdefault("initial_design", policy.opening)
         if budget and budget >= 5 * _COLD_CHECK:
             settings.setdefault("cold_check", _COLD_CHECK)
@@ -148,11 +169,3 @@ def find_policy(source: str | os.PathLike[str]) -> Path:
     if path.suffix or len(path.parts) > 1:
         raise InputError(f"There is no policy file at {path}.")
     raise unknown("policy", str(source), shipped)
-
-
-def _read_arrays(path: Path) -> dict[str, Weights]:
-    with zipfile.ZipFile(path) as archive:
-        if sum(entry.file_size for entry in archive.infolist()) > MAX_BYTES:
-            raise InputError(f"it unpacks to over {MAX_BYTES // 2**20} MB")
-    with np.load(path, allow_pickle=False) as arrays:
-        return dict(arrays)

@@ -80,6 +80,9 @@ class Search:
         if self._cold:
             self._cold.reseed([*entropy, 1])
 
+    def random_point(self) -> Floats:
+        return self._rng.random(len(self.space))
+
     def record(self, point: Floats, loss: float) -> None:
         """Add an evaluation. A loss that isn't finite marks a failure."""
         if cold := self._cold_at(len(self.history)):
@@ -102,7 +105,7 @@ class Search:
         settings, history = self.settings, self.history
         known = self._known(pending)
         if settings.center == "random":
-            center = self._rng.random(len(self.space))
+            center = self.random_point()
         elif settings.center == "incumbent":
             center = None
         self.last_center = self.incumbent if center is None else center

@@ -4,9 +4,9 @@ from typing import Any
 
 from cgrl_env.errors import InputError, require_known
 from cgrl_env.loading import load_object
-from cgrl_env.tasks.task import Scale, Task
+from cgrl_env.tasks.task import Scale, Task, VectorTask
 
-__all__ = ["TASKS", "YAHPO_SCENARIOS", "Scale", "Task", "make_task"]
+__all__ = ["TASKS", "YAHPO_SCENARIOS", "Scale", "Task", "VectorTask", "find_family", "make_task"]
 
 YAHPO_SCENARIOS = (
     "lcbench",
@@ -17,6 +17,8 @@ YAHPO_SCENARIOS = (
 
 TASKS: dict[str, tuple[str, dict[str, Any]]] = {
     "synthetic": ("cgrl_env.tasks.synthetic:SyntheticTask", {}),
+    "recorded": ("cgrl_env.tasks.recorded.task:RecordedTask", {}),
+    "lora-chisiec": ("cgrl_env.tasks.lora.task:LoraTask", {}),
     **{
         f"yahpo-{scenario}": ("cgrl_env.tasks.yahpo.task:YahpoTask", {"scenario": scenario})
         for scenario in YAHPO_SCENARIOS
@@ -24,14 +26,18 @@ TASKS: dict[str, tuple[str, dict[str, Any]]] = {
 }
 
 
-def make_task(name: str, **options: Any) -> Task:
+def find_family(name: str) -> type[Task]:
     """A built-in family by its name, or a user's as `file.py:Class` or `module:Class`."""
     if ":" not in name:
         require_known("environment", name, TASKS)
-    reference, fixed = TASKS.get(name, (name, {}))
-    family = load_object(reference)
+    family = load_object(TASKS[name][0] if name in TASKS else name)
     if not (isinstance(family, type) and issubclass(family, Task)):
         raise InputError(f"{name} isn't a subclass of cgrl_env.tasks.Task.")
+    return family
+
+
+def make_task(name: str, **options: Any) -> Task:
+    family = find_family(name)
     for option in options:
         require_known(f"option of {name}:", option, family.options)
-    return family(**fixed, **options)
+    return family(**(TASKS[name][1] if name in TASKS else {}), **options)

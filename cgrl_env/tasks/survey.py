@@ -18,8 +18,10 @@ class Survey(NamedTuple):
     """The best point after each round: from a good random draw to a finely tuned one."""
 
 
-def survey(space: Space, objective: Callable[[Floats], Floats]) -> Survey:
-    """4,000 random draws, then a shrinking local search from the best of them."""
+def survey(
+    space: Space, objective: Callable[[Floats], Floats], starts: Floats | None = None
+) -> Survey:
+    """4,000 random draws, then a shrinking local search from the best of them and of `starts`."""
     rng = np.random.default_rng(0)
     points = space.sample(4000, rng)
     losses = objective(points)
@@ -28,6 +30,8 @@ def survey(space: Space, objective: Callable[[Floats], Floats]) -> Survey:
         raise InputError("None of 4,000 random configurations has a finite loss.")
     points, losses = points[finite], losses[finite]
     median, winners = float(np.median(losses)), []
+    if starts is not None:
+        points, losses = np.vstack([points, starts]), np.append(losses, objective(starts))
     for width in np.geomspace(0.4, 0.02, 20):
         ranked = np.argsort(losses)
         # The leaders of other branches too, since a branch's best may lie in a narrow basin.

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from cgrl_env.jit import Floats
-from cgrl_env.space import Choice, Config, Float, Int, Space
-from cgrl_env.tasks.task import Task
+from cgrl_env.space import Choice, Float, Int, Space
+from cgrl_env.tasks.task import VectorTask
 
 SPACE = Space(
     {
@@ -51,16 +51,13 @@ def _landscape(instance: str) -> _Landscape:
     )
 
 
-class SyntheticTask(Task):
+class SyntheticTask(VectorTask):
     """A rippled bowl that flattens far from its optimum, with a cost for each choice."""
 
     def __init__(self) -> None:
         self.space = SPACE
         names = [str(number) for number in range(96)]
         self.splits = {"train": names[:64], "validation": names[64:76], "test": names[76:]}
-
-    def loss(self, instance: str, config: Config) -> float:
-        return float(self.losses(instance, self.space.encode(config)[None])[0])
 
     def losses(self, instance: str, points: Floats) -> Floats:
         landscape = _landscape(instance)

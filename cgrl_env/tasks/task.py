@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
+from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -37,6 +38,8 @@ class Task(ABC):
     """Keyword arguments of the constructor that `gym.make` and the command line may set."""
     fingerprint: str = ""
     """Identifies the data and options behind the losses. By default the source code does."""
+    needs_whole_machine: bool = False
+    """Whether evaluations side by side would compete for one GPU's memory."""
 
     @abstractmethod
     def loss(self, instance: str, config: Config) -> float:
@@ -50,6 +53,13 @@ class Task(ABC):
         """The loss after a share `fidelity` of the full training, for multi-fidelity methods."""
         raise InputError(f"{type(self).__name__} has no fidelity.")
 
+    def keeping_trials_in(self, folder: Path) -> "Task":
+        """A costly task returns a copy that stores each loss in `folder`, and answers from there.
+
+        A search that is run again with its seed then resumes without repeating an evaluation.
+        """
+        return self
+
     def scale(self, instance: str) -> Scale:
         """The reference for regret and reward. It is never shown to a policy."""
         found = self.survey(instance)
@@ -57,7 +67,7 @@ class Task(ABC):
 
     def survey(self, instance: str) -> Survey:
         if instance not in self._surveys:
-            self._surveys[instance] = survey(self.space, partial(self.losses, instance))
+            self._surveys[instance] = self._survey(instance)
         return self._surveys[instance]
 
     def instances(self, split: str) -> list[str]:
@@ -72,6 +82,19 @@ class Task(ABC):
         require_known("instance", str(instance), known)
         return str(instance)
 
+    def _survey(self, instance: str) -> Survey:
+        return survey(self.space, partial(self.losses, instance))
+
     @cached_property
     def _surveys(self) -> dict[str, Survey]:
         return _SURVEYS.setdefault(self.fingerprint, {}) if self.fingerprint else {}
+
+
+class VectorTask(Task):
+    """A family that evaluates many encoded points at once. A subclass has `losses`."""
+
+    @abstractmethod
+    def losses(self, instance: str, points: Floats) -> Floats: ...
+
+    def loss(self, instance: str, config: Config) -> float:
+        return float(self.losses(instance, self.space.encode(config)[None])[0])

@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from cgrl_env.errors import InputError
+from cgrl_env.errors import InputError, missing_extra
 from cgrl_env.tasks import Task
 
 
@@ -34,10 +34,7 @@ class Method:
         try:
             versions = {name: _version(name) for name in ("cgrl", "numpy", *self.packages)}
         except importlib.metadata.PackageNotFoundError as error:
-            raise InputError(
-                f"Method {self.name!r} needs {error.name}. "
-                f'In CGRL\'s folder, run: pip install ".[{self.extra}]"'
-            ) from None
+            raise missing_extra(self.extra, f"Method {self.name!r}", error.name) from None
         sources = (self.function.rpartition(":")[0], *self.sources)
         return {
             "function": self.function,

@@ -8,19 +8,15 @@ from cgrl.baselines.problem import Problem
 from cgrl.training.online import OneEpisode, online_model
 from cgrl_env.env import TuningEnv
 from cgrl_env.jit import Floats
-from cgrl_env.space import Config
-from cgrl_env.tasks import Task
+from cgrl_env.tasks import VectorTask
 
 
-class _OneInstance(Task):
+class _OneInstance(VectorTask):
     """The problem as a task family, so that the environment's evaluations are recorded."""
 
     def __init__(self, problem: Problem) -> None:
         self.space, self.splits = problem.space, {"test": ["instance"]}
         self._problem = problem
-
-    def loss(self, instance: str, config: Config) -> float:
-        return self._problem.evaluate(config)
 
     def losses(self, instance: str, points: Floats) -> Floats:
         return np.array([self._problem.evaluate_point(point) for point in points])

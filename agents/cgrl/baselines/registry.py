@@ -8,9 +8,8 @@ from typing import Any
 from cgrl.baselines.method import Method
 from cgrl.policy import Policy
 from cgrl_env.errors import InputError, require_known
-from cgrl_env.loading import load_object
+from cgrl_env.loading import load_object, short_name
 from cgrl_env.reward import TERMS
-from cgrl_env.space.stored import align
 from cgrl_env.tasks import Task
 
 _SEARCH = ("cgrl_env.search", "cgrl_env.space", "cgrl.optimizer", "cgrl.policy")
@@ -55,7 +54,7 @@ def _needs_training(task: Task) -> None:
 
 
 def _needs_space(policy: Path, task: Task) -> None:
-    align(task.space, Policy.load(policy).space)
+    Policy.load(policy).fit(task.space)
 
 
 METHODS = {
@@ -104,7 +103,7 @@ def find_method(name: str, policy: Path | None = None) -> Method:
     if ":" in name:
         if not callable(load_object(name)):
             raise InputError(f"{name} isn't a function.")
-        return Method(name.rpartition(":")[2], name)
+        return Method(short_name(name), name)
     require_known("method", name, METHODS)
     if name != "cgrl" or policy is None:
         return METHODS[name]

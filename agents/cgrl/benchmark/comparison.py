@@ -15,6 +15,7 @@ from cgrl.benchmark.runner import run_jobs
 from cgrl.benchmark.suites import Instance
 from cgrl_env.errors import InputError, require_count
 from cgrl_env.jit import Floats
+from cgrl_env.loading import short_name
 from cgrl_env.search.history import MAX_TRIALS
 from cgrl_env.tasks import Scale
 
@@ -84,7 +85,7 @@ class Outcome:
             pd.DataFrame(
                 {
                     "method": job.method.name,
-                    "env": job.instance.env.rpartition(":")[2],
+                    "env": short_name(job.instance.env),
                     "instance": job.instance.name,
                     "seed": job.seed,
                     "evaluation": np.arange(1, len(result["loss"]) + 1),

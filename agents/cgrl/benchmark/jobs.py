@@ -18,7 +18,8 @@ import numpy as np
 from cgrl.baselines.method import Method, source_digest
 from cgrl.baselines.problem import BudgetSpent, Problem
 from cgrl.benchmark.suites import Instance
-from cgrl.files import replacing, require_format
+from cgrl.lora import LoraTask, write_result
+from cgrl_env.files import replacing, require_format
 from cgrl_env.loading import load_object
 from cgrl_env.space.stored import dump_space
 
@@ -53,18 +54,25 @@ class Job:
         digest = hashlib.sha256(json.dumps(self.identity, sort_keys=True).encode())
         return folder / "jobs" / f"{digest.hexdigest()[:24]}.json"
 
-    def run(self) -> Result:
+    def own_folder(self, folder: Path) -> Path:
+        """Where a costly task keeps the job's trials and their result."""
+        return self.path(folder).with_suffix("")
+
+    def run(self, folder: Path) -> Result:
         """The result's columns. A method that raises gives an `error` in their place."""
         instance = self.instance
         # Each instance gets its own stream, so that one lucky first draw doesn't lift them all.
         seed = zlib.crc32(f"{instance.label}/{self.seed}".encode()) // 2
-        problem = Problem(instance.task, instance.name, self.budget, seed)
         try:
+            task = instance.task.keeping_trials_in(self.own_folder(folder))
+            problem = Problem(task, instance.name, self.budget, seed)
             function = load_object(self.method.function)
             started = time.process_time()
             with contextlib.suppress(BudgetSpent), warnings.catch_warnings(action="ignore"):
                 function(problem, **self.method.settings)
             seconds = time.process_time() - started
+            if isinstance(task, LoraTask):
+                write_result(task, self.own_folder(folder))
         except (Exception, SystemExit):
             return {"error": traceback.format_exc()}
         done, space = problem.evaluations, problem.space

@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from cgrl.benchmark.comparison import Outcome
 from cgrl.benchmark.plots import rank_diagram, regret_curves
 from cgrl.benchmark.tables import Table
-from cgrl.files import write_csv
+from cgrl_env.files import write_csv
 from cgrl_env.tasks.yahpo.data import catalog
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 from cgrl.benchmark.jobs import Job, Result
-from cgrl_env.errors import InputError
+from cgrl_env.errors import InputError, require_extra
 
 # One thread a job, so that workers don't compete and CPU times compare.
 ONE_THREAD = dict.fromkeys(
@@ -30,9 +30,10 @@ def run_jobs(
     if todo:
         (folder / "jobs").mkdir(parents=True, exist_ok=True)
         pool = _RayPool(ray_address) if ray_address else _ProcessPool(min(workers, len(todo)))
+        place = folder.resolve()
         threads = ThreadPoolExecutor(pool.size)
         try:
-            futures = {threads.submit(pool.run, jobs[index]): index for index in todo}
+            futures = {threads.submit(pool.run, jobs[index], place): index for index in todo}
             done = len(jobs) - len(todo)
             for future in tqdm(as_completed(futures), total=len(jobs), initial=done, unit="job"):
                 index = futures[future]
@@ -66,11 +67,11 @@ class _ProcessPool:
         for slot in range(size):
             self._idle.put(slot)
 
-    def run(self, job: Job) -> Result:
+    def run(self, job: Job, folder: Path) -> Result:
         slot = self._idle.get()
         worker = self._workers[slot]
         try:
-            worker.pipe.send(job)
+            worker.pipe.send((job, folder))
             return worker.pipe.recv()
         except (EOFError, OSError):
             worker.process.join()
@@ -94,7 +95,7 @@ def _serve(pipe: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the runner decides what Ctrl-C does
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     while True:
-        pipe.send(pipe.recv().run())
+        pipe.send(Job.run(*pipe.recv()))
 
 
 def _exit_with_parent() -> None:
@@ -105,11 +106,9 @@ def _exit_with_parent() -> None:
 
 class _RayPool:
     def __init__(self, address: str) -> None:
-        try:
-            import ray
-        except ModuleNotFoundError:
-            message = 'A cluster needs Ray. In CGRL\'s folder, run: pip install ".[ray]"'
-            raise InputError(message) from None
+        require_extra("ray", "A cluster", "ray")
+        import ray
+
         self._ray = ray
         try:
             ray.init(address, runtime_env={"env_vars": ONE_THREAD}, log_to_driver=False)
@@ -118,9 +117,9 @@ class _RayPool:
         self._run = ray.remote(num_cpus=1, max_retries=1)(Job.run)
         self.size = max(1, int(ray.cluster_resources().get("CPU", 1)))
 
-    def run(self, job: Job) -> Result:
+    def run(self, job: Job, folder: Path) -> Result:
         try:
-            return self._ray.get(self._run.remote(job))
+            return self._ray.get(self._run.remote(job, folder))
         except self._ray.exceptions.RayError as error:
             return {"error": str(error)}
 

@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any
 
 from cgrl_env.errors import InputError, require_known
-from cgrl_env.loading import load_object
+from cgrl_env.loading import load_object, short_name
 from cgrl_env.tasks import Task, make_task
 
 
@@ -19,7 +19,7 @@ class Instance:
 
     @property
     def label(self) -> str:
-        return f"{self.env.removeprefix('yahpo-').rpartition(':')[2]}/{self.name}"
+        return f"{short_name(self.env).removeprefix('yahpo-')}/{self.name}"
 
     @property
     def task(self) -> Task:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from cgrl.cli import evaluate, train
+from cgrl.urls import hide_passwords
 from cgrl_env.errors import InputError, unknown
 
 COMMANDS = {"train": train, "evaluate": evaluate}
@@ -30,7 +31,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             raise unknown("option", extras[0], [flag for flag in flags if flag.startswith("--")])
         return COMMANDS[options.command].run(options)
     except (InputError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
+        print(hide_passwords(f"error: {error}"), file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         return 130

@@ -8,10 +8,11 @@ from pathlib import Path
 from cgrl.baselines.registry import METHODS, find_method
 from cgrl.benchmark.suites import SUITES, Instance, find_suite, split_suite
 from cgrl.cli.assignments import parse_assignments
-from cgrl.files import new_folder
 from cgrl.policy import find_policy, shipped_policies
 from cgrl.training.run_folder import RunFolder
 from cgrl_env.errors import InputError, require_count
+from cgrl_env.files import new_folder
+from cgrl_env.loading import short_name
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,6 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     where.add_argument("--suite", help=f"{', '.join(SUITES)}, or your own as file.py:NAME")
     add("--split", default="test", help="with --env (default: test)")
     add("--objective", nargs="+", metavar="NAME=VALUE", help="with --env: weights of outputs")
+    add("--task", nargs="+", metavar="NAME=VALUE", help="with --env: the task's options")
     add("--policy", help="a file, run folder or shipped name (default with --env: the latest run)")
     add(
         "--methods",
@@ -39,7 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="run the first method with these budgets too, to measure evaluations saved",
     )
-    add("-j", "--workers", type=int, default=os.cpu_count(), help="(default: one on each core)")
+    add("-j", "--workers", type=int, help="(default: one on each core, or one for a GPU)")
     add("--ray", default=os.environ.get("RAY_ADDRESS"), help="a cluster (default: $RAY_ADDRESS)")
     add("-f", "--log-folder", type=Path, default="logs", help="training runs (default: logs)")
     add("-o", "--output", type=Path, default="results", help="jobs and reports (default: results)")
@@ -48,7 +50,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     from cgrl.benchmark.comparison import Comparison
 
-    require_count("workers", options.workers)
     title, suite, policy = _suite(options) if options.suite else _environment(options)
     names = options.methods or (["cgrl", "cold", "random"] if policy else ["cold", "random"])
     methods = [find_method(name, policy) for name in names]
@@ -56,7 +57,10 @@ def run(options: argparse.Namespace) -> int:
     others = [replace(comparison, methods=methods[:1], budget=n) for n in options.also_budgets]
     if "cgrl" in names or not options.methods:
         print(f"Policy: {policy or 'none, so every search starts cold'}", flush=True)
-    place = options.output, options.workers, options.ray
+    usual = 1 if any(i.task.needs_whole_machine for i in suite) else os.cpu_count()
+    workers = usual if options.workers is None else options.workers
+    require_count("workers", workers)
+    place = options.output, workers, options.ray
     outcome = comparison.run(*place)
     smaller = {other.budget: float(other.run(*place).finals.mean()) for other in others}
 
@@ -68,18 +72,23 @@ def run(options: argparse.Namespace) -> int:
     folder = new_folder(options.output, title.partition(" ")[0])
     write_report(description, tables, outcome, folder)
     print(f"\nWrote report.html, regret.png and evaluations.csv to {folder}")
+    for job, _ in outcome.runs:
+        if (kept := job.own_folder(options.output)).is_dir():
+            print(f"The trials and result of {job.method.name}, seed {job.seed}, are in {kept}")
     return 1 if outcome.failed.any() else 0
 
 
 def _suite(options: argparse.Namespace) -> tuple[str, list[Instance], Path | None]:
-    if options.objective or options.split != "test":
-        raise InputError("--objective and --split go with --env. A suite fixes both.")
+    if options.objective or options.task or options.split != "test":
+        raise InputError("--objective, --task and --split go with --env. A suite fixes them.")
     policy = find_policy(options.policy) if options.policy else None
-    return options.suite.rpartition(":")[2], find_suite(options.suite), policy
+    return short_name(options.suite), find_suite(options.suite), policy
 
 
 def _environment(options: argparse.Namespace) -> tuple[str, list[Instance], Path | None]:
-    env, objective = options.env, parse_assignments(options.objective)
+    env, task_options = options.env, parse_assignments(options.task)
+    if options.objective:
+        task_options["objective"] = parse_assignments(options.objective)
     policy = find_policy(options.policy) if options.policy else None
     if policy:
         run = RunFolder.holding(policy)
@@ -89,8 +98,13 @@ def _environment(options: argparse.Namespace) -> tuple[str, list[Instance], Path
     if run:
         trained = run.read_settings()
         env = env or trained.env
-        objective = objective or (trained.objective if env == trained.env else {})
+        task_options = (trained.task_options if env == trained.env else {}) | task_options
+        if env == trained.env == "recorded" and not task_options:
+            raise InputError(
+                f"{run.path} has learned from all its studies, so none is left to score it on. "
+                f"Its score on held-out studies is in {run.verdict}."
+            )
     if env is None:
         raise InputError("There is no training run to score. Give --env or --suite.")
-    suite = split_suite(env, options.split, {"objective": objective} if objective else {})
-    return f"{env.rpartition(':')[2]} ({options.split} split)", suite, policy
+    suite = split_suite(env, options.split, task_options)
+    return f"{short_name(env)} ({options.split} split)", suite, policy

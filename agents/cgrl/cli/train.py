@@ -5,17 +5,22 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
+from cgrl.cli import past_runs
 from cgrl.cli.assignments import parse_assignments
+from cgrl.lora import LoraTask
+from cgrl.lora.result import describe_result, write_result
 from cgrl.training.run_folder import RunFolder
 from cgrl.training.settings import TrainingSettings
 from cgrl_env.errors import InputError
-from cgrl_env.tasks import make_task
+from cgrl_env.tasks import Task, make_task
+from cgrl_env.tasks.recorded.records import Records
 
 _GROUPS = {
     "hyperparameters": "the algorithm's settings, by their SB3 names: learning_rate=3e-4",
     "search": "the search's settings: trees=40",
     "reward": "the reward's weights: near_best=0.1",
     "objective": "weights of YAHPO's outputs, in place of its loss: val_accuracy=0.01 time=1e-4",
+    "task": "the task's options: recipe=published data=my_folder",
 }
 
 
@@ -34,6 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             parser.add_argument(*flags, type=kind, help=setting.metadata["help"] + default)
     parser.add_argument("-f", "--log-folder", type=Path, default="logs", help="(default: logs)")
     parser.add_argument("--resume", type=Path, metavar="RUN", help="go on with this run folder")
+    past_runs.add_arguments(parser)
 
 
 def run(options: argparse.Namespace) -> int:
@@ -42,48 +48,83 @@ def run(options: argparse.Namespace) -> int:
         for setting in fields(TrainingSettings)
         if (value := getattr(options, setting.name)) is not None
     }
+    if options.runs and (options.resume or given.setdefault("env", "recorded") != "recorded"):
+        raise InputError("--runs goes with --env recorded, in a new run.")
     settings = _resumed(options.resume, given) if options.resume else TrainingSettings(**given)
-    make_task(settings.env, **settings.task_options)  # a wrong name needn't wait for torch
-    return _online(settings, options) if settings.online else _train(settings, options)
+    records = past_runs.read_records(options)
+    if settings.env == "recorded" and (records or options.resume):
+        return _recorded(settings, records, options)
+    task = make_task(settings.env, **settings.task_options)
+    if settings.online or not task.splits.get("train"):
+        return _online(replace(settings, online=True), task, options)
+    return _train(settings, task, options)
 
 
 def _resumed(path: Path, given: dict[str, Any]) -> TrainingSettings:
     settings = RunFolder(path).read_settings()
-    if settings.online:
-        raise InputError(f"{path} is an online run, which is one episode and can't be resumed.")
     for name in given.keys() - {"n_timesteps"}:
         if given[name] != getattr(settings, name):
             raise InputError(f"A resumed run keeps its settings, all but -n: leave out {name}.")
     return replace(settings, **given)
 
 
-def _train(settings: TrainingSettings, options: argparse.Namespace) -> int:
-    from cgrl.training.trainer import Trainer
-
-    trainer = Trainer(settings)
+def _open_folder(settings: TrainingSettings, options: argparse.Namespace) -> RunFolder:
     if options.resume:
         folder = RunFolder(options.resume)
-        folder.write_settings(trainer.settings)
+        folder.write_settings(settings)
     else:
-        folder = RunFolder.create(options.log_folder, trainer.settings)
-    print(f"Training {settings.algo} on {settings.env}, in {folder.path}", flush=True)
+        folder = RunFolder.create(options.log_folder, settings)
+    mode = " online" if settings.online else ""
+    print(f"Training {settings.algo}{mode} on {settings.env}, in {folder.path}", flush=True)
+    return folder
+
+
+def _interrupted(folder: RunFolder) -> int:
+    print(f"Interrupted. To go on, train with --resume {folder.path}")
+    return 130
+
+
+def _train(settings: TrainingSettings, task: Task, options: argparse.Namespace) -> int:
+    from cgrl.training.trainer import Trainer
+
+    trainer = Trainer(settings, task)
+    folder = _open_folder(trainer.settings, options)
     finished = trainer.train(folder)
     step, regret = min(folder.read_validations().items(), key=lambda item: item[1])
     print(f"Best validation regret: {regret:.2f}, at step {step:,}. Saved as {folder.policy}")
-    if not finished:
-        print(f"Interrupted. To go on, train with --resume {folder.path}")
-    return 0 if finished else 130
+    return 0 if finished else _interrupted(folder)
 
 
-def _online(settings: TrainingSettings, options: argparse.Namespace) -> int:
+def _recorded(
+    settings: TrainingSettings, records: Records | None, options: argparse.Namespace
+) -> int:
+    if settings.online or settings.task_options:
+        raise InputError("Learning from past runs takes neither --online nor --task.")
+    records = records or Records.load(RunFolder(options.resume).records)
+    print(records.summary, flush=True)
+
+    from cgrl.training.recorded import Interrupted, RecordedTrainer
+
+    trainer = RecordedTrainer(settings, records)
+    folder = _open_folder(trainer.settings, options)
+    records.save(folder.records)
+    try:
+        print(f"{trainer.train(folder)} Saved as {folder.policy}")
+    except Interrupted:
+        return _interrupted(folder)
+    return 0
+
+
+def _online(settings: TrainingSettings, task: Task, options: argparse.Namespace) -> int:
     from cgrl.training.online import OnlineTrainer
 
-    trainer = OnlineTrainer(settings)
-    folder = RunFolder.create(options.log_folder, settings)
+    trainer = OnlineTrainer(settings, task)
+    folder = _open_folder(settings, options)
     finished, search = trainer.train(folder), trainer.search
     if len(search.history.ranking):
-        print(
-            f"Best loss: {search.history.best_loss:.6g}, at {search.space.decode(search.incumbent)}"
-        )
+        best = search.space.decode(search.incumbent)
+        print(f"Best loss: {search.history.best_loss:.6g}, at {best}")
+    if finished and isinstance(trainer.task, LoraTask):
+        print(describe_result(write_result(trainer.task, folder.path)))
     print(f"All {len(search.history)} evaluations are in {folder.path}")
-    return 0 if finished else 130
+    return 0 if finished else _interrupted(folder)

@@ -10,12 +10,12 @@ import numpy as np
 from ray.tune.search import Searcher, sample
 from ray.tune.search.variant_generator import assign_value, parse_spec_vars
 
-from cgrl.files import replacing, require_format
 from cgrl.losses import FinishedCurves, as_number
 from cgrl.optimizer import Optimizer, Trial
 from cgrl.policy import PolicySource, as_policy
 from cgrl.spaces import as_space
 from cgrl_env.errors import InputError
+from cgrl_env.files import replacing, require_format
 from cgrl_env.space import Choice, Float, Int, Parameter, Space
 
 FORMAT_VERSION = 1

@@ -11,10 +11,10 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from tqdm import tqdm
 
-from cgrl.files import replacing
 from cgrl.policy import Policy
 from cgrl.training.algorithms import save_model
 from cgrl.training.run_folder import RunFolder
+from cgrl_env.files import replacing
 from cgrl_env.reward import TERMS
 from cgrl_env.search import Kind
 

@@ -11,15 +11,15 @@ from stable_baselines3.common.logger import configure
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 from tqdm import tqdm
 
-from cgrl.files import write_csv
 from cgrl.training.algorithms import export_policy, for_training, make_model, save_model
 from cgrl.training.callbacks import Progress, SearchLog, stop_on_signal
 from cgrl.training.run_folder import RunFolder
 from cgrl.training.settings import TrainingSettings
 from cgrl_env.env import TuningEnv
 from cgrl_env.errors import InputError
+from cgrl_env.files import write_csv
 from cgrl_env.search import Search
-from cgrl_env.tasks import make_task
+from cgrl_env.tasks import Task
 
 HYPERPARAMETERS = {
     "n_steps": 16,
@@ -58,12 +58,11 @@ class OneEpisode(BaseCallback):
 class OnlineTrainer:
     """`Trainer`'s counterpart for `--online`. It also writes every evaluation to a CSV file."""
 
-    def __init__(self, settings: TrainingSettings) -> None:
+    def __init__(self, settings: TrainingSettings, task: Task) -> None:
         if settings.algo != "ppo":
             raise InputError(f"The online mode runs PPO, not {settings.algo}.")
         if settings.n_timesteps or settings.portfolio:
             raise InputError("--online takes neither -n nor --portfolio: --budget sets its length.")
-        task = make_task(settings.env, **settings.task_options)
         self.settings = settings
         self._env = TuningEnv(
             task,
@@ -77,12 +76,17 @@ class OnlineTrainer:
         self._episode = OneEpisode(self._env)
 
     @property
+    def task(self) -> Task:
+        return self._env.task
+
+    @property
     def search(self) -> Search:
         return self._episode.search
 
     def train(self, folder: RunFolder) -> bool:
-        """False if interrupted."""
+        """False if interrupted. Run again, it replays the episode from the kept trials."""
         model, env = self._model, self._env
+        env.task = env.task.keeping_trials_in(folder.path)
         model.set_logger(configure(str(folder.path), ["tensorboard"]))
         with tqdm(total=env.budget, unit="step") as bar, stop_on_signal() as stop:
             model.learn(env.budget, [SearchLog(16), self._episode, Progress(bar, stop)])

@@ -41,6 +41,7 @@ HYPERPARAMETERS: dict[str, dict[str, Any]] = {
 ON_POLICY = ("ppo", "a2c")
 # A policy that starts from a portfolio is near a sharp optimum, which large steps would lose.
 _FINE_TUNING_RATE, _FINE_TUNING_LOG_STD = 1e-4, -2.3
+_RECORDED_STEPS = 32_000  # models of a few studies are soon learned, and are trained on four times
 
 TRAINING_SEARCH: dict[str, Any] = {"pool_size": 32, "trees": 12, "refinements": 0}
 """Lighter than the search that validates and uses the policy. What is learned carries over."""
@@ -52,7 +53,10 @@ def _setting(default: Any, description: str, *flags: str) -> Any:
 
 @dataclass(frozen=True)
 class TrainingSettings:
-    env: str = _setting("synthetic", "synthetic, yahpo-<scenario>, or your own as file.py:Class")
+    env: str = _setting(
+        "synthetic",
+        "synthetic, yahpo-<scenario>, recorded, lora-chisiec, or your own as file.py:Class",
+    )
     algo: str = _setting("ppo", "ppo, a2c, sac, td3 or ddpg")
     seed: int = _setting(0, "seed of the whole run")
     n_timesteps: int | None = _setting(None, "steps to train for (default: by algorithm)", "-n")
@@ -69,6 +73,7 @@ class TrainingSettings:
     search: dict[str, Any] = field(default_factory=dict)
     reward: dict[str, float] = field(default_factory=dict)
     objective: dict[str, float] = field(default_factory=dict)
+    task: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         require_known("algorithm", self.algo, HYPERPARAMETERS)
@@ -89,6 +94,7 @@ class TrainingSettings:
         if self.online:
             return self
         on_policy = self.algo in ON_POLICY
+        steps = _RECORDED_STEPS if self.env == "recorded" else 160_000 if on_policy else 48_000
         portfolio = (8 if on_policy else 0) if self.portfolio is None else self.portfolio
         defaults = HYPERPARAMETERS[self.algo]
         if portfolio and on_policy:
@@ -97,7 +103,7 @@ class TrainingSettings:
         network = defaults["policy_kwargs"] | self.hyperparameters.get("policy_kwargs", {})
         return replace(
             self,
-            n_timesteps=self.n_timesteps or (160_000 if on_policy else 48_000),
+            n_timesteps=self.n_timesteps or steps,
             portfolio=portfolio,
             hyperparameters=defaults | self.hyperparameters | {"policy_kwargs": network},
             search={"initial_design": portfolio or 8} | self.search,
@@ -106,4 +112,4 @@ class TrainingSettings:
 
     @property
     def task_options(self) -> dict[str, Any]:
-        return {"objective": self.objective} if self.objective else {}
+        return self.task | ({"objective": self.objective} if self.objective else {})

@@ -22,7 +22,7 @@ from cgrl.training.validation import validation_regret
 from cgrl_env.env import TuningEnv
 from cgrl_env.errors import InputError
 from cgrl_env.search import search_settings
-from cgrl_env.tasks import make_task
+from cgrl_env.tasks import Task
 
 _EPISODE_SHARES = (1.0, 0.6, 0.4)  # of the budget; the first steps matter most, for any budget
 _LOG_EVERY = 1_600
@@ -31,14 +31,10 @@ _LOG_EVERY = 1_600
 class Trainer:
     """Building one checks the settings and the data, before any folder is made."""
 
-    def __init__(self, settings: TrainingSettings) -> None:
+    def __init__(self, settings: TrainingSettings, task: Task) -> None:
         torch.set_num_threads(1)  # the networks are too small to gain from more
         self.settings = settings = settings.resolved()
-        self._task = task = make_task(settings.env, **settings.task_options)
-        if not task.splits.get("train"):
-            raise InputError(
-                f"{settings.env} has no train instances. Use --online to learn on one."
-            )
+        self._task = task
         self._validation = task.instances("validation")
         self._search = search_settings(settings.preset, **settings.search)
         light = TRAINING_SEARCH if settings.preset == "default" else {}

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from cgrl.policy import Policy
+from cgrl_env.jit import Floats
 from cgrl_env.search import Search, SearchSettings
 from cgrl_env.tasks import Task
 
@@ -13,17 +14,24 @@ _EPISODES = 48
 _NOTHING_FOUND = 300.0
 
 
+def regret_curves(
+    policy: Policy, task: Task, instances: Sequence[str], budget: int, settings: SearchSettings
+) -> Floats:
+    """The best regret so far, by round, instance and evaluation."""
+    curves = np.empty((math.ceil(_EPISODES / len(instances)), len(instances), budget))
+    for seed, curve in enumerate(curves.reshape(-1, budget)):
+        instance = instances[seed % len(instances)]
+        search = Search(task.space, budget, settings, seed)
+        for step in range(budget):
+            point = search.propose(policy.center(search)).point
+            search.record(point, float(task.losses(instance, point[None])[0]))
+            curve[step] = task.scale(instance).regret(search.history.best_loss)
+    return np.nan_to_num(curves, posinf=_NOTHING_FOUND)
+
+
 def validation_regret(
     policy: Policy, task: Task, instances: Sequence[str], settings: SearchSettings
 ) -> float:
     """The mean regret from the end of the policy's opening to its horizon."""
-    regrets = []
-    for seed in range(math.ceil(_EPISODES / len(instances)) * len(instances)):
-        instance = instances[seed % len(instances)]
-        search = Search(task.space, policy.horizon, settings, seed)
-        for step in range(1, policy.horizon + 1):
-            point = search.propose(policy.center(search)).point
-            search.record(point, float(task.losses(instance, point[None])[0]))
-            if step >= min(policy.opening, policy.horizon):
-                regrets.append(task.scale(instance).regret(search.history.best_loss))
-    return float(np.nan_to_num(regrets, posinf=_NOTHING_FOUND).mean())
+    curves = regret_curves(policy, task, instances, policy.horizon, settings)
+    return float(curves[..., min(policy.opening, policy.horizon) - 1 :].mean())

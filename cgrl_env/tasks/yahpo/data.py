@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from cgrl_env.errors import InputError
+from cgrl_env.tasks.downloads import cache_folder, download
 
 SOURCE = (
     "https://raw.githubusercontent.com/slds-lmu/yahpo_data/e1a472a061fec6df2e090b3c72fe560d858c2062"
@@ -59,29 +60,14 @@ def _yahpo_gym_roots() -> list[Path]:
 
 
 def _download(scenario: str, sought: list[str]) -> Path:
-    import pooch
-
-    folder = Path(os.environ.get("CGRL_CACHE") or pooch.os_cache("cgrl")) / "yahpo" / scenario
+    folder = cache_folder("yahpo") / scenario
     for name in FILES:
-        path, expected = folder / name, catalog()[scenario]["hashes"][name]
-        if path.is_file() and blob_hash(path.read_bytes()) == expected:
-            continue
         url = f"{os.environ.get('YAHPO_URL', SOURCE)}/{scenario}/{name}"
-
-        def fetch(url: str, partial: str, _: object, expected: str = expected) -> None:
-            # Pooch moves `partial` into place only if this returns.
-            pooch.HTTPDownloader(progressbar=True, timeout=30)(url, partial, None)
-            if blob_hash(Path(partial).read_bytes()) != expected:
-                raise OSError("its content doesn't match the released file")
-
         try:
-            path.unlink(missing_ok=True)
-            pooch.get_logger().setLevel("ERROR")
-            pooch.retrieve(url, None, fname=name, path=folder, downloader=fetch)
+            download(url, folder / name, blob_hash, catalog()[scenario]["hashes"][name])
         except OSError as error:
-            reason = error if type(error) is OSError else type(error).__name__
             raise InputError(
                 f"YAHPO's file {scenario}/{name} isn't in {', '.join([*sought, str(folder)])}, "
-                f"and downloading {url} failed ({reason}). {_HOW_TO_SUPPLY}"
+                f"and {error}. {_HOW_TO_SUPPLY}"
             ) from None
     return folder

@@ -9,12 +9,12 @@ import numpy as np
 from cgrl_env.errors import InputError, require_known
 from cgrl_env.jit import Floats
 from cgrl_env.space import Config, Space
-from cgrl_env.tasks.task import Scale, Task
+from cgrl_env.tasks.task import Scale, VectorTask
 from cgrl_env.tasks.yahpo.data import catalog, scenario_folder
 from cgrl_env.tasks.yahpo.model import load_model
 
 
-class YahpoTask(Task):
+class YahpoTask(VectorTask):
     """The loss is the scenario's validation error, at the highest fidelity.
 
     `objective` replaces it with a weighted sum of the model's outputs, such as
@@ -46,9 +46,6 @@ class YahpoTask(Task):
     def scale(self, instance: str) -> Scale:
         known = self._known_scales.get(instance)
         return Scale(*known) if known else super().scale(instance)
-
-    def loss(self, instance: str, config: Config) -> float:
-        return self.partial_loss(instance, config, 1.0)
 
     def losses(self, instance: str, points: Floats) -> Floats:
         return self._losses(self._inputs(instance, points))

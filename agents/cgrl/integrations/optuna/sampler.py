@@ -58,9 +58,10 @@ class CGRLSampler(BaseSampler):
         self._budget = budget
         self._policy = as_policy(policy)
         self._settings = settings_for(self._policy, budget, **settings)
-        self._space = self._policy.space if self._policy else None
+        self._is_strict = bool(self._policy and not self._policy.adapts)
+        self._space = self._policy.space if self._policy and self._is_strict else None
         if space is not None:
-            given = align(as_space(space), self._space) if self._space else as_space(space)
+            given = self._policy.fit(as_space(space)) if self._policy else as_space(space)
             self._space = load_space(dump_space(given))  # a study holds each choice's label
         self._forget()
 
@@ -69,6 +70,7 @@ class CGRLSampler(BaseSampler):
         self._search: StudySearch | None = None
         self._plans: dict[int, _Plan] = {}
         self._fitting: dict[str, BaseDistribution] = {}
+        self._has_checked_overlap = False
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_lock": None, "_search": None, "_plans": {}}
@@ -107,7 +109,7 @@ class CGRLSampler(BaseSampler):
                 if param_name in search.seen.parameters and not search.models(param_name):
                     search.update()  # a trial beside this one has just shown it
                 search.seen.note(param_name, param_distribution, trial.number)
-            elif self._policy:
+            elif self._is_strict:
                 self._require_fit(param_name, param_distribution)
             else:
                 require_known("parameter", param_name, self._space.parameters)
@@ -120,8 +122,12 @@ class CGRLSampler(BaseSampler):
     ) -> None:
         self._plans.pop(trial.number, None)
         refuse_constraints(trial)
-        if self._policy and self._space and state == TrialState.COMPLETE:
-            space = self._space
+        if state != TrialState.COMPLETE or not (self._policy and trial.params):
+            return
+        if self._space is None and not self._has_checked_overlap:
+            self._policy.fit(as_space(trial.distributions))
+            self._has_checked_overlap = True
+        if self._is_strict and (space := self._space):
             active = space.placed(space.config_numbers(trial.params))[1][0]
             skipped = [
                 n for n, on in zip(space.names, active, strict=True) if on and n not in trial.params
@@ -174,9 +180,12 @@ class CGRLSampler(BaseSampler):
     def _first_value(
         self, search: StudySearch, trial: FrozenTrial, name: str, parameter: Parameter
     ) -> Any:
-        """For a parameter that no trial has had: the middle, unless others may take it too."""
+        """For a parameter that no trial has had: the policy's advice, or else the middle, unless
+        others may take that too."""
         rng = np.random.default_rng([self._seed, trial.number, *name.encode()])
         alone = Space({name: parameter})
+        if (advice := search.first_advice(alone, trial.number)) is not None:
+            return alone.decode(advice)[name]
         middle = len(search.log.unfinished) == 1 and not alone.categorical[0]
         return alone.decode(np.array([0.5 if middle else rng.random()]))[name]
 

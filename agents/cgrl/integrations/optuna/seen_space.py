@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from optuna.distributions import BaseDistribution
 
-from cgrl.integrations.optuna.branches import infer_conditions
+from cgrl.conditions import infer_conditions
 from cgrl.integrations.optuna.distributions import from_distribution
 from cgrl_env.space import Choice, Parameter, Space
 

@@ -112,6 +112,12 @@ class StudySearch:
                 break
         return config, is_new
 
+    def first_advice(self, space: Space, number: int) -> Floats | None:
+        """A policy's opening for that trial, on parameters that the search doesn't have yet."""
+        if not (self._policy and self._policy.adapts and number < self._policy.opening):
+            return None
+        return self._policy.center(Search(space, self._budget, self._settings, number), number)
+
     def has_new_point(self) -> bool:
         search = self._search
         return search is None or search.has_new_point(list(_points(search.space, self._others())))

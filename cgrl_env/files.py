@@ -1,12 +1,16 @@
 """Writing our files: whole or not at all, with a version, and never over another run's."""
 
+import json
 import os
 import re
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from typing import Any, BinaryIO
+
+import numpy as np
 
 from cgrl_env.errors import InputError
 
@@ -44,6 +48,51 @@ def require_format(header: Any, kind: str, version: int, path: os.PathLike[str] 
             f"{path} has {kind} format version {header.get('version')!r}, and this release "
             f"reads version {version}. Upgrade CGRL."
         )
+
+
+def write_json(path: Path, kind: str, version: int, content: dict[str, Any]) -> None:
+    header = {"format": f"cgrl-{kind}", "version": version}
+    with replacing(path) as file:
+        file.write(json.dumps(header | content, indent=2, ensure_ascii=False).encode() + b"\n")
+
+
+def read_json(path: Path, kind: str, version: int) -> dict[str, Any]:
+    try:
+        content = json.loads(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path.parent} isn't a whole {kind} folder: {error}") from None
+    require_format(content, kind, version, path)
+    return content
+
+
+def write_arrays(
+    path: Path, kind: str, version: int, header: dict[str, Any], arrays: dict[str, Any]
+) -> None:
+    """An .npz file of plain arrays, with JSON as the array `header`."""
+    text = json.dumps({"format": f"cgrl-{kind}", "version": version} | header)
+    with replacing(path) as file:
+        np.savez_compressed(file, allow_pickle=False, header=np.array(text), **arrays)
+
+
+@contextmanager
+def reading_arrays(
+    path: Path, kind: str, version: int, max_bytes: int
+) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
+    """Its header and arrays. Nothing is unpickled, and content that doesn't fit is damage."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if sum(entry.file_size for entry in archive.infolist()) > max_bytes:
+                raise InputError(f"it unpacks to over {max_bytes // 2**20} MB")
+        with np.load(path, allow_pickle=False) as content:
+            arrays = dict(content)
+        header = json.loads(str(arrays["header"]))
+    except Exception as error:  # a damaged archive fails in many ways, with no common base
+        raise InputError(f"{path} is damaged, or isn't a CGRL {kind} file ({error}).") from None
+    require_format(header, kind, version, path)
+    try:
+        yield header, arrays
+    except (KeyError, TypeError, ValueError, AttributeError) as error:
+        raise InputError(f"{path} is damaged ({error}).") from None
 
 
 def write_csv(table: Any, path: Path) -> None:

@@ -1,5 +1,6 @@
-"""Working out the conditions of a define-by-run space from which parameters its trials had."""
+"""Working out the conditions of a space from which parameters its trials had."""
 
+import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -10,15 +11,17 @@ from cgrl_env.space import Choice, Int, Parameter, Range
 
 
 def infer_conditions(
-    parameters: Mapping[str, Parameter], numbers: Floats, whole: Mask
+    parameters: Mapping[str, Parameter], numbers: Floats, whole: Mask, slack: float = 0.0
 ) -> dict[str, dict[str, Any]]:
     """For each parameter, the fewest tests that hold wherever it was asked for and nowhere else.
 
-    `numbers` has a row for each trial, with NaN for what it lacks. Only the `whole` trials show
-    that a parameter was skipped: the others may just have ended before asking for it. A parameter
-    that no tests explain is left out, and so counts as always active.
+    `numbers` has a row for each trial, with NaN for what it lacks. A parameter was skipped only
+    where `whole` is set, by trial or by cell: elsewhere a trial may just have ended before asking
+    for it. A parameter that no tests explain is left out, and so counts as always active. It may
+    be blank by accident in a share `slack` of the trials that should have it.
     """
     present = ~np.isnan(numbers)
+    whole = np.broadcast_to(whole[:, None] if whole.ndim == 1 else whole, numbers.shape)
     counts = present.sum(axis=0)
     # Of tests that explain as much, one on a choice is the least likely to be a coincidence.
     parents = sorted(
@@ -27,7 +30,7 @@ def infer_conditions(
     )
     conditions = {}
     for column, name in enumerate(parameters):
-        asked, skipped = present[:, column], whole & ~present[:, column]
+        asked, skipped = present[:, column], whole[:, column] & ~present[:, column]
         if not (asked.any() and skipped.any()):
             continue
         tests = [
@@ -38,14 +41,15 @@ def infer_conditions(
         ]
         clause: dict[str, Any] = {}
         unexplained = np.ones(skipped.sum(), bool)
-        while tests and unexplained.any():
+        accidents = min(math.ceil(slack * asked.sum()), (len(unexplained) - 1) // 2)
+        while tests and unexplained.sum() > accidents:
             parent_name, wanted, holds = min(tests, key=lambda test: (test[2] & unexplained).sum())
             if holds[unexplained].all():
                 break
             clause[parent_name] = wanted
             unexplained &= holds
             tests = [test for test in tests if test[0] != parent_name]
-        if not unexplained.any():
+        if unexplained.sum() <= accidents:
             conditions[name] = clause
     return conditions
 

@@ -1,0 +1,1 @@
+"""Reading past studies and tables into plain arrays, for the recorded task."""

@@ -1,0 +1,77 @@
+"""Turning a table's text into numbers and choices, with either decimal mark."""
+
+import numpy as np
+import pandas as pd
+
+from cgrl.records.past_study import NONE
+from cgrl_env.errors import InputError
+
+_BLANKS = {"", "-", "--", "nan", "na", "n/a", "#n/a", "<na>", "null", "#num!", "#div/0!", "#value!"}
+_WORDS = {"true": True, "false": False, "none": NONE}
+_OTHER_MARK = {".": ",", ",": "."}
+_SPACES = " \u00a0\u202f'"
+
+
+def _number_pattern(mark: str) -> str:
+    grouped = rf"[1-9]\d{{0,2}}(?:[{_OTHER_MARK[mark]}{_SPACES}]\d{{3}})+"
+    digits = rf"(?:(?:{grouped}|\d+)(?:[{mark}]\d*)?|[{mark}]\d+)"
+    return rf"[-+\u2212]?(?:{digits}(?:[eE][-+]?\d+)?\s?%?|(?i:inf(?:inity)?))"
+
+
+def read_cells(texts: pd.DataFrame) -> pd.DataFrame:
+    """Each cell as a float, a bool, `NONE` or text. A blank is NaN.
+
+    A column's own cells say which decimal mark it has, or else the other columns do.
+    """
+    distinct = {name: pd.Series(texts[name].unique(), dtype=object) for name in texts}
+    fits = {
+        name: {mark: cells.str.fullmatch(_number_pattern(mark)) for mark in _OTHER_MARK}
+        for name, cells in distinct.items()
+    }
+    shown = {name: _marks_shown(distinct[name], fits[name]) for name in texts}
+    columns = {}
+    for name, cells in distinct.items():
+        marks = shown[name] or set().union(*shown.values())
+        doubtful = (fits[name]["."] | fits[name][","]) & cells.str.contains("[.,]")
+        # With nothing against it, 0.125 is what a program would mean by it.
+        if len(marks) > 1 or (not marks and cells[doubtful].str.contains(",").any()):
+            _refuse_doubt(texts[name], cells[doubtful], mixed=len(shown[name]) > 1)
+        mark = "," if marks == {","} else "."
+        if _are_lists(cells[doubtful]) and any("." in other for other in shown.values()):
+            mark = "."
+        values = _values(cells, mark, fits[name][mark])
+        columns[name] = values[pd.Index(cells).get_indexer(texts[name])]
+    return pd.DataFrame(columns, texts.index)
+
+
+def _are_lists(cells: pd.Series) -> bool:
+    """Whether these could be layer sizes such as 64,32."""
+    return bool(len(cells) and cells.str.fullmatch(r"[1-9]\d*,[1-9]\d*").all())
+
+
+def _marks_shown(cells: pd.Series, fits: dict[str, pd.Series]) -> set[str]:
+    shown = {mark for mark, other in _OTHER_MARK.items() if (fits[mark] & ~fits[other]).any()}
+    return set() if shown == {","} and _are_lists(cells[fits[","] & ~fits["."]]) else shown
+
+
+def _refuse_doubt(column: pd.Series, doubtful: pd.Series, mixed: bool) -> None:
+    if len(doubtful):
+        cell = doubtful[doubtful.str.contains(",").idxmax()]
+        cause = "the column has both decimal marks" if mixed else "it can be read in two ways"
+        raise InputError(
+            f"row {(column == cell).idxmax()} has {cell!r} under {column.name!r}, and {cause}. "
+            "Save the file with one decimal mark, and no thousands separators."
+        )
+
+
+def _values(cells: pd.Series, mark: str, numeric: pd.Series) -> np.ndarray:
+    plain = str.maketrans(f"{mark}\u2212", ".-", f"{_OTHER_MARK[mark]}{_SPACES}")
+    values = [
+        (float(cell.translate(plain).replace("%", "")) / (100 if cell[-1] == "%" else 1))
+        if is_number
+        else np.nan
+        if cell.lower() in _BLANKS
+        else _WORDS.get(cell.lower(), cell)
+        for cell, is_number in zip(cells, numeric, strict=True)
+    ]
+    return np.array(values, float if all(type(value) is float for value in values) else object)

@@ -1,0 +1,138 @@
+"""Putting past studies on one space."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from cgrl.conditions import infer_conditions
+from cgrl.records.parameters import FEW_VALUES, MAX_CHOICES, merge_parameter
+from cgrl.records.past_study import NONE, PastStudy
+from cgrl.transfer import match_names, value_key
+from cgrl_env.errors import InputError
+from cgrl_env.jit import Floats, Mask
+from cgrl_env.space import Choice, Parameter, Space
+from cgrl_env.tasks.recorded.records import Study
+
+MAX_PARAMETERS = 200
+_RARE = 0.1  # blanks in fewer of a study's trials than this are accidents
+
+
+def unify_names(studies: Sequence[PastStudy], space: Space | None) -> None:
+    """Give a parameter one spelling in all studies, and drop those that no trial has."""
+    known = list(space.names) if space else []
+    for study in sorted(studies, key=lambda study: not study.declared):
+        spellings = match_names(list(study.params), known)
+        study.params = study.params.dropna(axis=1, how="all").rename(columns=spellings)
+        study.declared = {spellings.get(n, n): p for n, p in study.declared.items()}
+        known += [name for name in study.params if name not in known]
+
+
+def require_related(studies: Sequence[PastStudy], space: Space | None) -> None:
+    """Each study must share at least half of its parameters, or of the typical study's."""
+    sets = [frozenset(study.params) for study in studies]
+
+    def related(first: frozenset[str], second: frozenset[str]) -> bool:
+        return 2 * len(first & second) >= max(1, min(len(first), len(second)))
+
+    counts = Counter(sets)
+    typical = max(counts, key=lambda a: sum(n for b, n in counts.items() if related(a, b)))
+    reference = frozenset(space.names) if space else typical
+    strangers = [
+        s.name for s, own in zip(studies, sets, strict=True) if not related(own, reference)
+    ]
+    if strangers:
+        other = "the space" if space else repr(studies[sets.index(typical)].name)
+        raise InputError(
+            f"{', '.join(map(repr, strangers))} and {other} have too little in common: the latter "
+            f"has {', '.join(sorted(reference))}. Choose with --studies, or leave out a file."
+        )
+
+
+def infer_space(studies: Sequence[PastStudy]) -> Space:
+    """Over every range and choice that any study had. Constants teach nothing, and go."""
+    space = _flat_space(studies)
+    for study in studies:
+        blank = np.isnan(_numbers(space, study))
+        study.leave_out((blank & _rare(blank, np.ones_like(blank))).any(axis=1), "incomplete")
+    numbers = [_numbers(space, study) for study in studies]
+    has = [np.broadcast_to(~np.isnan(block).all(axis=0), block.shape) for block in numbers]
+    slack = 0.0 if all(study.declared for study in studies) else _RARE / 2
+    conditions = infer_conditions(space.parameters, np.vstack(numbers), np.vstack(has), slack)
+    for study in studies:
+        for name in set(study.params) & set(space.names) - set(conditions) - set(study.declared):
+            column = study.params[name]
+            if column.isna().any() and column.nunique() <= FEW_VALUES:  # pandas wrote None so
+                study.params[name] = column.astype(object).where(column.notna(), NONE)
+    parameters = _flat_space(studies).parameters
+    return Space({name: replace(p, when=conditions.get(name)) for name, p in parameters.items()})
+
+
+def as_arrays(study: PastStudy, space: Space) -> Study:
+    """Each configuration once, in an order that doesn't depend on that of the rows."""
+    numbers = _numbers(space, study)
+    active = space.placed(numbers)[1]
+    filled = study.params.reindex(columns=space.names).notna().to_numpy()
+    choices = np.array([isinstance(p, Choice) for p in space.parameters.values()])
+    unknown = active & np.isnan(numbers)
+    outside = (unknown & filled & choices).any(axis=1)
+    incomplete = (unknown & _rare(unknown, active)).any(axis=1) | unknown.all(axis=1)
+    study.leave_out(outside, "outside the space")
+    study.leave_out(incomplete[~outside], "incomplete")
+    table = pd.DataFrame(np.where(active, numbers, np.nan)[~outside & ~incomplete])
+    configs = list(table)
+    table["loss"] = study.scores * (-1 if study.direction == "maximize" else 1)
+    repeated = table.duplicated().to_numpy()
+    study.leave_out(repeated, "repeated")
+    means = table[~repeated].groupby(configs, dropna=False, as_index=False).mean()
+    return Study(study.name, means[configs].to_numpy(float), means.loss.to_numpy(float))
+
+
+def _flat_space(studies: Sequence[PastStudy]) -> Space:
+    names = sorted({name for study in studies for name in study.params}, key=str.casefold)
+    if len(names) > MAX_PARAMETERS:
+        raise InputError(f"There are {len(names):,} parameters, over the {MAX_PARAMETERS} allowed.")
+    parameters = {}
+    for name in names:
+        having = [study for study in studies if name in study.params]
+        declared = [parameter for study in having for parameter in study.declared.get(name, ())]
+        shown = [v for s in having if not s.declared for v in s.params[name].dropna().unique()]
+        if not (declared or shown):
+            continue
+        parameter = merge_parameter(declared, shown)
+        if isinstance(parameter, Choice) and parameter.axis.levels > MAX_CHOICES:
+            raise InputError(
+                f"{name!r} has {parameter.axis.levels:,} different texts, over the {MAX_CHOICES} "
+                "allowed. If it isn't a parameter, list those that are with --parameters."
+            )
+        if parameter.axis.levels != 1:
+            parameters[name] = parameter
+    if not parameters:
+        raise InputError("No parameter takes more than one value.")
+    return Space(parameters)
+
+
+def _rare(blank: Mask, expected: Mask) -> Mask:
+    return blank.sum(axis=0) <= np.maximum(_RARE * expected.sum(axis=0), 1)
+
+
+def _numbers(space: Space, study: PastStudy) -> Floats:
+    numbers = np.full((len(study.scores), len(space)), math.nan)
+    for column, (name, parameter) in enumerate(space.parameters.items()):
+        if name in study.params:
+            numbers[:, column] = _column_numbers(parameter, study.params[name])
+    return np.where(np.isinf(numbers), math.nan, numbers)
+
+
+def _column_numbers(parameter: Parameter, values: pd.Series) -> Floats:
+    if values.dtype == float and not isinstance(parameter, Choice):
+        return values.to_numpy()
+    keys = [value_key(value) for value in values.to_numpy(object)]
+    blank = values.isna().to_numpy()
+    if isinstance(parameter, Choice):
+        indices = {value_key(label): index for index, label in enumerate(parameter.labels)}
+        return np.where(blank, math.nan, [indices.get(key, math.nan) for key in keys])
+    return np.array([key if isinstance(key, float) else math.nan for key in keys])

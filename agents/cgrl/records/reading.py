@@ -1,0 +1,119 @@
+"""Reading past runs from any mix of sources."""
+
+import os
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import optuna
+
+from cgrl.records import merging
+from cgrl.records.past_study import PastStudy
+from cgrl.records.storages import Skipped, read_database, read_journal, read_study
+from cgrl.records.summary import summarise
+from cgrl.records.tables import PerTable, TableOptions, read_table
+from cgrl.spaces import as_space
+from cgrl.urls import hide_passwords
+from cgrl_env.errors import InputError, require_known
+from cgrl_env.space import Space
+from cgrl_env.tasks.recorded.records import MAX_STUDIES, MAX_VALUES, Records, Study
+
+Source = str | os.PathLike[str] | optuna.Study
+
+
+def read_runs(
+    *sources: Source,
+    studies: Collection[str] = (),
+    score: PerTable = None,
+    direction: PerTable = None,
+    parameters: Sequence[str] = (),
+    study_column: str | None = None,
+    space: Any = None,
+) -> Records:
+    """Past studies on one space. The sources are only read.
+
+    Args:
+        sources: Optuna studies, storage URLs, and SQLite, journal and CSV files.
+        studies: the studies to take from the storages. By default all.
+        score: a table's score column, where its layout doesn't tell. A dict gives one by file.
+        direction: "minimize" or "maximize", for tables that don't tell. A dict gives one by file.
+        parameters: a table's parameter columns. By default they are found by their names.
+        study_column: a column that splits a table into studies.
+        space: in any form that `Optimizer` takes. By default it is inferred.
+    """
+    studies, parameters = ([n] if isinstance(n, str) else list(n) for n in (studies, parameters))
+    files = [Path(source) for source in sources if not isinstance(source, optuna.Study)]
+    for option in (score, direction):
+        for key in option if isinstance(option, Mapping) else ():
+            require_known("file", key, ["*", *map(str, files), *(file.name for file in files)])
+    options = TableOptions(score, direction, parameters, study_column)
+    found, size = [], 0
+    for source in sources:
+        for study in _read(source, studies, options):
+            found.append(study)
+            size += study.params.size if isinstance(study, PastStudy) else 0
+            if size > MAX_VALUES:
+                raise InputError(f"The trials hold over {MAX_VALUES:,} values, which is the limit.")
+    for name in studies:
+        require_known("study", name, [study.name for study in found])
+    return _merge(found, None if space is None else as_space(space))
+
+
+def _read(
+    source: Source, wanted: Collection[str], options: TableOptions
+) -> Iterable[PastStudy | Skipped]:
+    if isinstance(source, optuna.Study):
+        return read_study(source, wanted)
+    if "://" in str(source):
+        return read_database(str(source), wanted)
+    path = Path(source).expanduser()
+    if not path.is_file():
+        raise InputError(f"There is no file at {hide_passwords(str(path))}.")
+    with path.open("rb") as file:
+        start = file.read(16)
+    if start == b"SQLite format 3\0":
+        return read_database(str(path), wanted)
+    return read_journal(path, wanted) if b'"op_code"' in start else read_table(path, options)
+
+
+def _merge(found: Sequence[PastStudy | Skipped], space: Space | None) -> Records:
+    skipped = [study for study in found if isinstance(study, Skipped)]
+    past = _usable([study for study in found if isinstance(study, PastStudy)], skipped)
+    if len(past) > MAX_STUDIES:
+        raise InputError(f"There are {len(past):,} studies, over the {MAX_STUDIES:,} allowed.")
+    taken: Counter[str] = Counter()
+    for study in past:
+        study.name = hide_passwords(study.name)
+        while taken[study.name]:
+            taken[study.name] += 1
+            study.name = f"{study.name} ({taken[study.name]})"
+        taken[study.name] = 1
+    merging.unify_names(past, space)
+    merging.require_related(past, space)
+    space = space or merging.infer_space(past)
+    arrays = {study.name: merging.as_arrays(study, space) for study in past}
+    past = _usable(past, skipped)
+    # A copy in training would tell the answers of a study that is held out.
+    originals: dict[bytes, str] = {}
+    for study in list(past):
+        original = originals.setdefault(_signature(arrays[study.name]), study.name)
+        if original != study.name:
+            skipped.append(Skipped(study.name, f"it repeats {original}"))
+    past = [study for study in past if study.name in originals.values()]
+    return Records(space, [arrays[study.name] for study in past], summarise(past, skipped, space))
+
+
+def _usable(studies: Sequence[PastStudy], skipped: list[Skipped]) -> list[PastStudy]:
+    """The others are added to `skipped`."""
+    skipped += [Skipped(study.name, study.problem) for study in studies if study.problem]
+    if usable := [study for study in studies if not study.problem]:
+        return usable
+    reasons = "".join(f" {name}: {reason}." for name, reason in skipped[:10] if reason)
+    raise InputError(hide_passwords(f"There is no study to learn from.{reasons}"))
+
+
+def _signature(study: Study) -> bytes:
+    """The same for a study and for its export, whose last digits may differ."""
+    return np.column_stack([np.nan_to_num(study.numbers), study.losses]).astype("f4").tobytes()

@@ -1,0 +1,51 @@
+"""Which start did best on held-out studies, and by how much."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from cgrl_env.files import write_json
+
+LEARNED, WINNERS, COLD = "the learned policy", "the old winners", "a cold start"
+
+
+@dataclass(frozen=True)
+class Verdict:
+    regrets: Mapping[str, Mapping[str, float]]
+    """By start and held-out study. With one study, nothing can be held out."""
+    budget: int
+
+    @property
+    def best(self) -> str:
+        if not self.regrets[COLD]:
+            return WINNERS
+        # Of equals, the simplest.
+        return min((COLD, WINNERS, LEARNED), key=lambda start: self._of(start).mean())
+
+    def __str__(self) -> str:
+        if not self.regrets[COLD]:
+            return (
+                "With one study there is none to hold out, so this warm start could not be "
+                "validated. It tries that study's winner first."
+            )
+        best = self._of(self.best)
+        lines = [
+            f"Mean regret over evaluations {self.budget // 2 + 1} to {self.budget}, on models of "
+            f"{len(best)} held-out studies:"
+        ]
+        for start in sorted(self.regrets, key=lambda start: start != self.best):
+            gaps = self._of(start) - best
+            error = gaps.std(ddof=1) / len(gaps) ** 0.5
+            noise = ", which is within the noise" if gaps.mean() <= 2 * error else ""
+            behind = f" (behind by {gaps.mean():.1f} ± {error:.1f}{noise})"
+            lines.append(f"  {start}: {self._of(start).mean():z.1f}{behind * (start != self.best)}")
+        return "\n".join([*lines, f"Verdict: {self.best} did best."])
+
+    def save(self, path: Path) -> None:
+        content = {"best": self.best, "budget": self.budget, "regrets": self.regrets}
+        write_json(path, "verdict", 1, content | {"text": str(self)})
+
+    def _of(self, start: str) -> np.ndarray:
+        return np.array(list(self.regrets[start].values()))

@@ -1,0 +1,1 @@
+"""Tuning LoRA fine-tuning for relation extraction. Only this package may import torch."""

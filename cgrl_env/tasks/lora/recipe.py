@@ -1,0 +1,64 @@
+"""What stays fixed during a search, and the space of what is tuned."""
+
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import Any
+
+from cgrl_env.errors import InputError, require_count, require_known
+from cgrl_env.space import Choice, Float, Int, Space
+
+SPACE = Space(
+    {
+        "learning_rate": Float(1e-5, 1e-2, log=True),
+        "schedule": Choice(["constant", "linear", "cosine"]),
+        "warmup": Float(0.0, 0.3),
+        "weight_decay": Float(1e-4, 0.3, log=True),
+        "max_grad_norm": Float(0.1, 10.0, log=True),
+        "rank": Int(2, 64, log=True),
+        "scale": Float(0.25, 8.0, log=True),
+        "dropout": Float(0.0, 0.3),
+        "targets": Choice(["attention", "feed_forward", "all"]),
+    }
+)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    model: str
+    """A Hugging Face encoder or causal model, by name or folder."""
+    four_bit: bool = False
+    layers: int | None = None
+    """The model is cut to this many layers. None keeps all."""
+    trained_layers: int | None = None
+    """How many of the top layers get an adapter. None for all."""
+    examples: int = 1_000
+    """The size of the stratified training sample."""
+    context: int = 64
+    """Tokens kept on each side of each entity."""
+    epochs: int = 3
+    batch_size: int = 16
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.four_bit, bool):
+            raise InputError(f"four_bit must be True or False, not {self.four_bit!r}.")
+        for name in ("layers", "trained_layers"):
+            if getattr(self, name) is not None:
+                require_count(name, getattr(self, name))
+        for name in ("examples", "epochs", "batch_size"):
+            require_count(name, getattr(self, name))
+        require_count("context", self.context, low=0)
+
+
+RECIPE_FIELDS = tuple(field.name for field in fields(Recipe))
+RECIPES = {
+    "cpu": Recipe("google-bert/bert-base-chinese", layers=8, trained_layers=2, context=6),
+    "published": Recipe("deepseek-ai/DeepSeek-R1-Distill-Qwen-7B", four_bit=True),
+}
+
+
+def make_recipe(name: str, **changes: Any) -> Recipe:
+    require_known("recipe", name, RECIPES)
+    if "model" in changes:
+        folder = Path(str(changes["model"])).expanduser()  # an adapter must find it from anywhere
+        changes["model"] = str(folder.resolve() if folder.is_dir() else changes["model"])
+    return replace(RECIPES[name], **changes)

@@ -1,0 +1,1 @@
+"""A task family whose instances are models of past studies."""
