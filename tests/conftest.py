@@ -15,6 +15,7 @@ optuna.logging.set_verbosity(optuna.logging.WARNING)
 @pytest.fixture(autouse=True)
 def _no_downloads(monkeypatch, tmp_path):
     monkeypatch.setenv("YAHPO_URL", "file:///no-downloads-in-tests")
+    monkeypatch.setenv("CHISIEC_URL", "file:///no-downloads-in-tests")
     monkeypatch.setenv("CGRL_CACHE", str(tmp_path / "cache"))
     monkeypatch.delenv("RAY_ADDRESS", raising=False)
 

@@ -1,7 +1,12 @@
 """Helpers that several test files share."""
 
+import json
 import subprocess
 import sys
+import threading
+from contextlib import contextmanager
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import numpy as np
@@ -65,3 +70,34 @@ def cube(size):
 
 def distinct(configs):
     return len({repr(sorted(config.items())) for config in configs})
+
+
+def write_corpus(folder):
+    """Three splits in CHisIEC's format, in which the verb tells the relation."""
+    rng = np.random.default_rng(0)
+    verbs = {"lives in": "home", "leaves": "=away", "rules": "ruler", "sings of": "song"}
+    for split, count in [("train", 120), ("validation", 40), ("test", 40)]:
+        records = []
+        for index in range(count):
+            verb = list(verbs)[3 if index % 30 == 0 else index % 3]
+            person, place = rng.choice(["Ann", "Bo", "Carlos"]), rng.choice(["Rome", "New York"])
+            text = f"{'Well, ' * rng.integers(3)}{person} {verb} {place}."
+            entities = [
+                {"type": kind, "start": text.index(name), "end": text.index(name) + len(name)}
+                for kind, name in [("PER", person), ("LOC", place)]
+            ]
+            relations = [{"type": verbs[verb], "head": 0, "tail": 1}]
+            records.append({"tokens": text, "entities": entities, "relations": relations})
+        (folder / f"{split}.json").write_text(json.dumps(records))
+    return folder
+
+
+@contextmanager
+def serving(folder, handler=SimpleHTTPRequestHandler):
+    """A local server for the files in `folder`."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(handler, directory=folder)) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()

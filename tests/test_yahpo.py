@@ -3,8 +3,6 @@ import json
 import os
 import shutil
 import subprocess
-import threading
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +12,7 @@ from cgrl import InputError
 from cgrl.benchmark.suites import SUITES
 from cgrl_env.tasks import YAHPO_SCENARIOS, make_task
 from cgrl_env.tasks.yahpo.data import FILES, catalog, scenario_folder
-from support import SCENARIOS
+from support import SCENARIOS, serving
 
 HERE = Path(__file__).parent
 GOLDEN = [json.loads(line) for line in (HERE / "data/yahpo-golden.jsonl").read_text().splitlines()]
@@ -108,15 +106,12 @@ def mirror(yahpo, tmp_path, monkeypatch):
     served = tmp_path / "served"
     shutil.copytree(yahpo("iaml_glmnet"), served / "iaml_glmnet", copy_function=shutil.copyfile)
     (served / "iaml_glmnet").chmod(0o755)
-    server = http.server.HTTPServer(("127.0.0.1", 0), partial(Quiet, directory=served))
-    server.requests, server.cut, server.folder = 0, False, served / "iaml_glmnet"
-    threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-    monkeypatch.setenv("YAHPO_URL", f"http://127.0.0.1:{server.server_port}")
     monkeypatch.setenv("YAHPO_DATA", str(tmp_path / "empty"))
     monkeypatch.setenv("YAHPO_LOCAL_CONFIG", str(tmp_path / "yahpo_gym"))
-    yield server
-    server.shutdown()
-    server.server_close()
+    with serving(served, Quiet) as server:
+        server.requests, server.cut, server.folder = 0, False, served / "iaml_glmnet"
+        monkeypatch.setenv("YAHPO_URL", f"http://127.0.0.1:{server.server_port}")
+        yield server
 
 
 def test_data_is_downloaded_once_with_a_bar(mirror, capsys):

@@ -3,6 +3,7 @@
 import math
 import numbers
 import re
+import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,11 +18,16 @@ Key = float | str
 _BRANCH_PREFIX = re.compile(r"^\d+:")  # as `CGRLSearchCV` names the parameters of a list of dicts
 
 
+def name_key(name: str) -> str:
+    """The same for a name in another letter case, or with spaces for its underscores."""
+    return unicodedata.normalize("NFKC", name).casefold().replace(" ", "_")
+
+
 def value_key(value: Any) -> Key:
     """The same for a value and for what a table makes of it: "RBF" for "rbf", 3.0 for "3"."""
     if isinstance(value, numbers.Real) and not isinstance(value, bool) and math.isfinite(value):
         return float(f"{value:.12g}")
-    text = hide_passwords(str(value)).casefold().replace(" ", "")
+    text = name_key(hide_passwords(str(value)).replace(", ", ","))
     return float(text) if re.fullmatch(r"-?\d{1,15}(\.\d+)?", text) else text
 
 
@@ -30,7 +36,7 @@ def match_names(names: Sequence[str], known: Sequence[str]) -> dict[str, str]:
     matches = {}
     for name in names:
         bare = name if name in known else _BRANCH_PREFIX.sub("", name)
-        alike = [other for other in known if other.casefold() == bare.casefold()]
+        alike = [other for other in known if name_key(other) == name_key(bare)]
         if bare in alike or (len(alike) == 1 and alike[0] not in names):
             matches[name] = bare if bare in alike else alike[0]
     return matches

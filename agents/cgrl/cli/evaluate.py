@@ -57,7 +57,7 @@ def run(options: argparse.Namespace) -> int:
     others = [replace(comparison, methods=methods[:1], budget=n) for n in options.also_budgets]
     if "cgrl" in names or not options.methods:
         print(f"Policy: {policy or 'none, so every search starts cold'}", flush=True)
-    usual = 1 if any(i.task.needs_whole_machine for i in suite) else os.cpu_count()
+    usual = 1 if any(i.task.needs_whole_machine for i in suite) else os.cpu_count() or 1
     workers = usual if options.workers is None else options.workers
     require_count("workers", workers)
     place = options.output, workers, options.ray

@@ -9,7 +9,7 @@ from cgrl_env.errors import InputError
 _BLANKS = {"", "-", "--", "nan", "na", "n/a", "#n/a", "<na>", "null", "#num!", "#div/0!", "#value!"}
 _WORDS = {"true": True, "false": False, "none": NONE}
 _OTHER_MARK = {".": ",", ",": "."}
-_SPACES = " \u00a0\u202f'"
+_SPACES = " '"
 
 
 def _number_pattern(mark: str) -> str:
@@ -28,30 +28,27 @@ def read_cells(texts: pd.DataFrame) -> pd.DataFrame:
         name: {mark: cells.str.fullmatch(_number_pattern(mark)) for mark in _OTHER_MARK}
         for name, cells in distinct.items()
     }
-    shown = {name: _marks_shown(distinct[name], fits[name]) for name in texts}
+    shown = {
+        name: {mark for mark, other in _OTHER_MARK.items() if (fit[mark] & ~fit[other]).any()}
+        for name, fit in fits.items()
+    }
+    marked = {
+        name: cells[(fits[name]["."] | fits[name][","]) & cells.str.contains("[.,]")]
+        for name, cells in distinct.items()
+    }
+    if {"."} in shown.values():  # then 64,32 is a list of sizes
+        lists = [n for n in texts if marked[n].str.fullmatch(r"[1-9]\d*,[1-9]\d*").all()]
+        shown |= {name: {"."} for name in lists if shown[name] == {","}}
     columns = {}
     for name, cells in distinct.items():
         marks = shown[name] or set().union(*shown.values())
-        doubtful = (fits[name]["."] | fits[name][","]) & cells.str.contains("[.,]")
-        # With nothing against it, 0.125 is what a program would mean by it.
-        if len(marks) > 1 or (not marks and cells[doubtful].str.contains(",").any()):
-            _refuse_doubt(texts[name], cells[doubtful], mixed=len(shown[name]) > 1)
+        # With nothing against it, 1.125 is what a program would mean by it.
+        if len(marks) > 1 or (not marks and marked[name].str.contains(",").any()):
+            _refuse_doubt(texts[name], marked[name], mixed=len(shown[name]) > 1)
         mark = "," if marks == {","} else "."
-        if _are_lists(cells[doubtful]) and any("." in other for other in shown.values()):
-            mark = "."
         values = _values(cells, mark, fits[name][mark])
         columns[name] = values[pd.Index(cells).get_indexer(texts[name])]
     return pd.DataFrame(columns, texts.index)
-
-
-def _are_lists(cells: pd.Series) -> bool:
-    """Whether these could be layer sizes such as 64,32."""
-    return bool(len(cells) and cells.str.fullmatch(r"[1-9]\d*,[1-9]\d*").all())
-
-
-def _marks_shown(cells: pd.Series, fits: dict[str, pd.Series]) -> set[str]:
-    shown = {mark for mark, other in _OTHER_MARK.items() if (fits[mark] & ~fits[other]).any()}
-    return set() if shown == {","} and _are_lists(cells[fits[","] & ~fits["."]]) else shown
 
 
 def _refuse_doubt(column: pd.Series, doubtful: pd.Series, mixed: bool) -> None:
@@ -65,13 +62,12 @@ def _refuse_doubt(column: pd.Series, doubtful: pd.Series, mixed: bool) -> None:
 
 
 def _values(cells: pd.Series, mark: str, numeric: pd.Series) -> np.ndarray:
-    plain = str.maketrans(f"{mark}\u2212", ".-", f"{_OTHER_MARK[mark]}{_SPACES}")
-    values = [
-        (float(cell.translate(plain).replace("%", "")) / (100 if cell[-1] == "%" else 1))
-        if is_number
-        else np.nan
-        if cell.lower() in _BLANKS
-        else _WORDS.get(cell.lower(), cell)
-        for cell, is_number in zip(cells, numeric, strict=True)
-    ]
-    return np.array(values, float if all(type(value) is float for value in values) else object)
+    plain = str.maketrans(f"{mark}\u2212", ".-", f"{_OTHER_MARK[mark]}{_SPACES}%")
+
+    def value(cell: str, is_number: bool) -> object:
+        if is_number:
+            return float(cell.translate(plain)) / (100 if cell.endswith("%") else 1)
+        return np.nan if cell.lower() in _BLANKS else _WORDS.get(cell.lower(), cell)
+
+    values = list(map(value, cells.tolist(), numeric.tolist()))
+    return np.array(values, float if all(type(item) is float for item in values) else object)

@@ -67,7 +67,10 @@ def infer_space(studies: Sequence[PastStudy]) -> Space:
             column = study.params[name]
             if column.isna().any() and column.nunique() <= FEW_VALUES:  # pandas wrote None so
                 study.params[name] = column.astype(object).where(column.notna(), NONE)
-    parameters = _flat_space(studies).parameters
+    parameters = {n: p for n, p in _flat_space(studies).parameters.items() if p.axis.levels != 1}
+    if not parameters:
+        raise InputError("No parameter takes more than one value.")
+    conditions = {n: when for n, when in conditions.items() if when.keys() <= parameters.keys()}
     return Space({name: replace(p, when=conditions.get(name)) for name, p in parameters.items()})
 
 
@@ -79,7 +82,7 @@ def as_arrays(study: PastStudy, space: Space) -> Study:
     choices = np.array([isinstance(p, Choice) for p in space.parameters.values()])
     unknown = active & np.isnan(numbers)
     outside = (unknown & filled & choices).any(axis=1)
-    incomplete = (unknown & _rare(unknown, active)).any(axis=1) | unknown.all(axis=1)
+    incomplete = np.logical_or((unknown & _rare(unknown, active)).any(axis=1), unknown.all(axis=1))
     study.leave_out(outside, "outside the space")
     study.leave_out(incomplete[~outside], "incomplete")
     table = pd.DataFrame(np.where(active, numbers, np.nan)[~outside & ~incomplete])
@@ -108,10 +111,7 @@ def _flat_space(studies: Sequence[PastStudy]) -> Space:
                 f"{name!r} has {parameter.axis.levels:,} different texts, over the {MAX_CHOICES} "
                 "allowed. If it isn't a parameter, list those that are with --parameters."
             )
-        if parameter.axis.levels != 1:
-            parameters[name] = parameter
-    if not parameters:
-        raise InputError("No parameter takes more than one value.")
+        parameters[name] = parameter
     return Space(parameters)
 
 

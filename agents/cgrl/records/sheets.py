@@ -2,6 +2,7 @@
 
 import csv
 import io
+import unicodedata
 from collections import Counter
 from itertools import islice
 from pathlib import Path
@@ -26,6 +27,7 @@ def read_sheet(path: Path) -> pd.DataFrame:
         text = "\0"
     if "\0" in text:
         raise InputError('it isn\'t text in UTF-8. From a spreadsheet, save it as "CSV UTF-8".')
+    text = unicodedata.normalize("NFKC", text)  # fixed spaces, wide digits, loose accents
     _, separator, above, width = max(_layout(text, separator) for separator in _SEPARATORS)
     if width < 2:
         raise InputError("it has no header with two or more columns.")
@@ -49,6 +51,8 @@ def read_sheet(path: Path) -> pd.DataFrame:
     header, body = cells.iloc[0], cells.iloc[1:]
     body = body[(body != "").any(axis=1) & (body != header).any(axis=1)]
     body = body.set_axis(header, axis=1).loc[:, (header != "").to_numpy()]
+    if body.empty:
+        raise InputError("it has no rows below its header.")
     if twice := [name for name, count in Counter(body.columns).items() if count > 1]:
         raise InputError(f"it has two columns named {twice[0]!r}.")
     return body

@@ -27,12 +27,10 @@ def summarise(studies: Sequence[PastStudy], skipped: Sequence[Skipped], space: S
 
 
 def _study(study: PastStudy) -> str:
-    text = (
+    return (
         f"{len(study.scores):,} trials, {study.direction} {study.score_name} "
-        f"(from {study.scores.min():.4g} to {study.scores.max():.4g})"
+        f"(from {study.scores.min():.4g} to {study.scores.max():.4g}){study.left_out_note}"
     )
-    reasons = ", ".join(f"{count:,} {why}" for why, count in sorted(study.left_out.items()))
-    return f"{text}; left out {reasons}" if reasons else text
 
 
 def _domain(parameter: Parameter) -> str:

@@ -11,6 +11,7 @@ import pandas as pd
 from cgrl.records.cells import read_cells
 from cgrl.records.past_study import NONE, PastStudy
 from cgrl.records.sheets import read_sheet
+from cgrl.transfer import name_key
 from cgrl_env.errors import InputError, require_known, unknown
 
 DIRECTIONS = ("minimize", "maximize")
@@ -20,10 +21,10 @@ PerTable = str | Mapping[str, str] | None
 _PARAMETER = re.compile(r"(params?[_ ]|config/|(?:params|config)\.)(?=.)", re.IGNORECASE)
 # Matched against a heading in lower case, with underscores for its spaces.
 _BOOKKEEPING = re.compile(
-    r"index|id|number|trial|run|(trial|run)_(id|name|number)|unnamed.*|state|status|done|notes?"
+    r"index|id|number|trial|run|(trial|run)_(id|name|number)|unnamed.*|state|status|done"
     r"|date.*|time|timestamp|duration|pid|hostname|node_ip|logdir|experiment_(id|tag)"
     r"|time_(this_iter_s|total_s|since_restore)|training_iteration|iterations_since_restore"
-    r"|checkpoint_dir_name|should_checkpoint"
+    r"|checkpoint_dir_name|should_checkpoint|notes?|remarks?|comments?"
 )
 
 
@@ -70,19 +71,15 @@ def _read_study(name: str, sheet: pd.DataFrame, path: Path, options: TableOption
             raise InputError(f"row {row} has {sheet[score][row]!r} under {score!r}: not a number.")
     direction = _direction(score, path, options.direction)
     study = PastStudy(name, params[rows], scores[rows].to_numpy(float), score, direction)
-    if (sizes := _find("n_resources", sheet)) and len(sheet):
+    if sizes := _find("n_resources", sheet):
         # Of a halving search, only the first round scores all candidates on equal terms.
         states = states.mask(sheet[sizes] != sheet[sizes].mode()[0], "from a later round")
     study.keep_complete(states[rows])
     return study
 
 
-def _key(heading: str) -> str:
-    return heading.casefold().replace(" ", "_")
-
-
 def _find(name: str, headings: Iterable[str]) -> str | None:
-    alike = [heading for heading in headings if _key(heading) == _key(name)]
+    alike = [heading for heading in headings if name_key(heading) == name_key(name)]
     return name if name in alike else next(iter(alike), None)
 
 
@@ -97,9 +94,9 @@ def _score_column(sheet: pd.DataFrame, named: str | None) -> str:
     if named and (found := _find(named, sheet)):
         return found
     others = [name for name in sheet if not _PARAMETER.match(name)]
-    own = [name for name in others if re.fullmatch(r"values?(_.+)?|mean_test_.+", _key(name))]
-    if not own and any(_key(name).startswith("config/") for name in sheet) and not named:
-        own = [name for name in others if not _BOOKKEEPING.fullmatch(_key(name))]
+    own = [name for name in others if re.fullmatch(r"values?(_.+)?|mean_test_.+", name_key(name))]
+    if not own and any(name_key(name).startswith("config/") for name in sheet) and not named:
+        own = [name for name in others if not _BOOKKEEPING.fullmatch(name_key(name))]
     if len(own) == 1 and len(others) < sheet.shape[1]:
         return own[0]
     if named:
@@ -115,17 +112,24 @@ def _parameter_columns(sheet: pd.DataFrame, wanted: Sequence[str]) -> dict[str, 
         known = {name: name for name in sheet} | names
         names = {column: name for column, name in known.items() if _find(name, wanted)}
     elif not names:
-        names = {name: name for name in sheet if not _BOOKKEEPING.fullmatch(_key(name))}
+        names = {name: name for name in sheet if not _BOOKKEEPING.fullmatch(name_key(name))}
+        names = {name: name for name in names if not _is_label(sheet[name])}
     if not names:
         raise InputError("none of its columns is a parameter.")
     return names
+
+
+def _is_label(column: pd.Series) -> bool:
+    """Whether it has words, and none twice: a run's name or folder, and no choice."""
+    filled = column[column != ""]
+    return filled.is_unique and bool(filled.str.contains(r"[^\W\deE]").all())
 
 
 def _direction(score: str, path: Path, option: PerTable) -> str:
     given = _for_table(option, path)
     if given is not None:
         require_known("direction", given, DIRECTIONS)
-    if _key(score).startswith("mean_test_"):  # every score of scikit-learn's is maximised
+    if name_key(score).startswith("mean_test_"):  # every score of scikit-learn's is maximised
         if given == "minimize" and isinstance(option, Mapping) and option.get("*") != given:
             raise InputError(f"scikit-learn's {score!r} is always maximised, even if negative.")
         return "maximize"

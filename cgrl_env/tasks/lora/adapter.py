@@ -76,7 +76,7 @@ def train(
         rows for _ in range(recipe.epochs) for rows in _epoch(lengths, recipe.batch_size, rng)
     ]
     schedule = transformers.get_scheduler(
-        {"constant": "constant_with_warmup"}.get(config["schedule"], config["schedule"]),
+        "constant_with_warmup" if config["schedule"] == "constant" else config["schedule"],
         optimiser,
         num_warmup_steps=round(config["warmup"] * len(batches)),
         num_training_steps=len(batches),
@@ -106,7 +106,7 @@ def _epoch(lengths: Ints, batch_size: int, rng: np.random.Generator) -> list[Int
 
 def _target_modules(backbone: Backbone, targets: str) -> dict[str, nn.Module]:
     """The trained layers' linear maps: those of attention, all the others, or both."""
-    found = {}
+    found: dict[str, nn.Module] = {}
     for index in range(backbone.frozen, backbone.depth):
         prefix = f"{backbone.stack}.{index}"
         for name, module in backbone.model.get_submodule(prefix).named_modules():

@@ -47,7 +47,7 @@ class Backbone:
             self.model = base_model.load_model(recipe, self.config, self.device, self.dtype)
         self.depth = self.config.num_hidden_layers
         self.frozen = max(self.depth - (recipe.trained_layers or self.depth), 0)
-        self.stack = _layer_stack(self.model, recipe.model)
+        self.stack = _layer_stack(self.model, self.depth)[0]
         """The name of the list of layers."""
         self._extra_outputs: int | None = None
 
@@ -113,7 +113,7 @@ class Backbone:
 
     @torch.no_grad()
     def _lower_outputs(self, prepared: Prepared) -> dict[int, Tensor]:
-        model, hidden = self.fresh_model(), {}
+        model, hidden = self.fresh_model(), dict[int, Tensor]()
 
         def stop(_: nn.Module, __: Any, output: Any) -> None:
             self._extra_outputs = len(output) - 1 if isinstance(output, tuple) else None
@@ -133,7 +133,7 @@ class Backbone:
         self, model: Any, prepared: Prepared, rows: Sequence[int]
     ) -> Iterator[None]:
         """The frozen layers answer from the cache. The model still builds its own masks."""
-        layers = model.get_submodule(self.stack)[: self.frozen if prepared.hidden else 0]
+        layers = _layer_stack(model, self.depth)[1][: self.frozen] if prepared.hidden else []
         if layers:
             states = pad_sequence([prepared.hidden[row] for row in rows], batch_first=True)
             extra = self._extra_outputs
@@ -147,11 +147,11 @@ class Backbone:
                 del layer.forward
 
 
-def _layer_stack(model: Any, source: str) -> str:
+def _layer_stack(model: nn.Module, depth: int) -> tuple[str, list[Any]]:
     for name, module in model.named_modules():
-        if isinstance(module, nn.ModuleList) and len(module) == model.config.num_hidden_layers:
-            return name
-    raise InputError(f"The model {source!r} has no list of separate layers to adapt.")
+        if isinstance(module, nn.ModuleList) and len(module) == depth:
+            return name, list(module)
+    raise InputError("The model has no list of separate layers to adapt.")
 
 
 def _batches(encoded: Sequence[Encoded]) -> Iterator[list[int]]:

@@ -66,7 +66,7 @@ def load_tokenizer(source: str) -> Any:
 
 def load_model(recipe: Recipe, config: Any, device: torch.device, dtype: torch.dtype) -> Any:
     """Frozen, and with its dropout off."""
-    options = {}
+    options: dict[str, Any] = {}
     if recipe.four_bit:
         options["quantization_config"] = transformers.BitsAndBytesConfig(
             load_in_4bit=True,

@@ -34,9 +34,10 @@ class RelationClassifier:
         return [backbone.labels[index] for index in logits.argmax(dim=1).tolist()]
 
     def save(self, folder: Path) -> None:
-        """peft's files, the cut model's `config.json`, and the recipe and labels."""
+        """peft's files, the cut model's configuration, its tokenizer, the recipe and the labels."""
         self.model.save_pretrained(folder, save_embedding_layers=False)
         self.backbone.config.save_pretrained(folder)
+        self.backbone.tokenizer.save_pretrained(folder)
         content = {"recipe": asdict(self.backbone.recipe), "labels": self.backbone.labels}
         write_json(folder / _DESCRIPTION, "adapter", FORMAT_VERSION, content)
 

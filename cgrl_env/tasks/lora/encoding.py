@@ -11,7 +11,7 @@ from cgrl_env.tasks.lora.corpus import Entity, Example
 
 READOUTS = ("head", "tail", "end")
 """Where a relation is read: at each entity, and at the last token, which sees all the others."""
-_BRACKETS = ("[]", "{}")
+_BRACKETS = (("[", "]"), ("{", "}"))
 
 
 class Encoded(NamedTuple):

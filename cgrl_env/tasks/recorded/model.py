@@ -43,12 +43,14 @@ class JointModel:
             )
 
         owners = np.repeat(np.arange(len(space)), np.maximum(self._categories, 1))
-        some, *rest = pool(rng.permutation(len(studies))[:_COVARIANCE_STUDIES], _COVARIANCE_TRIALS)
-        covariance = fit_covariance(some, owners, *rest)
+        chosen = rng.permutation(len(studies))[:_COVARIANCE_STUDIES]
+        some = pool(chosen, _COVARIANCE_TRIALS)
+        covariance = fit_covariance(*some, owners)
         self._stretch = covariance.stretch
-        many, *rest = pool(np.arange(len(studies)), _SHARED_TRIALS)
+        many, their_targets, their_studies = pool(np.arange(len(studies)), _SHARED_TRIALS)
         inputs = many * self._stretch
-        self._shared = Surface(inputs, covariance.shared * covariance.weights(inputs, *rest))
+        weights = covariance.weights(inputs, their_targets, their_studies)
+        self._shared = Surface(inputs, covariance.shared * weights)
         self._own = []
         for own_features, target in zip(features, targets, strict=True):
             inputs, alone = own_features * self._stretch, np.zeros(len(target), int)

@@ -56,7 +56,7 @@ def matern(first: Floats, second: Floats) -> tuple[Floats, Floats]:
     return linear + distance * distance * decay / 3, -5 / 6 * linear
 
 
-def fit_covariance(features: Floats, owners: Ints, targets: Floats, studies: Ints) -> Covariance:
+def fit_covariance(features: Floats, targets: Floats, studies: Ints, owners: Ints) -> Covariance:
     """The most probable one. `owners` is each feature's parameter, which has one length scale."""
     count, same = owners.max() + 1, _same(studies)
     prior = np.log([*[_PRIOR_WEIGHT / count] * count, *_PRIOR_VARIANCES])
