@@ -1,6 +1,7 @@
 """Helpers that several test files share."""
 
 import json
+import re
 import subprocess
 import sys
 import threading
@@ -28,6 +29,12 @@ def python(*arguments, check=True, timeout=600, **options):
     )
     assert not check or done.returncode == 0, done.stdout + done.stderr
     return done
+
+
+def code_of(page):
+    blocks = re.findall(r"^```python\n(.*?)^```", (ROOT / page).read_text("utf-8"), re.M | re.S)
+    assert blocks
+    return "\n".join(blocks)
 
 
 def random_space(seed, finite=False):

@@ -7,7 +7,7 @@ import shutil
 
 import pytest
 
-from support import ROOT, python
+from support import ROOT, code_of, python
 
 TWENTY_TRIALS = """
 import sys, cgrl
@@ -16,13 +16,40 @@ print(cgrl.__file__, *sys.modules)
 """
 
 
-def test_the_problem_never_imports_a_solver():
-    for path in (ROOT / "cgrl_env").rglob("*.py"):
-        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                module = getattr(node, "module", None) or node.names[0].name
-                solvers = ("cgrl", "torch", "stable_baselines3", "optuna")
-                assert module.partition(".")[0] not in solvers, path
+# Each may import only itself and those before it.
+LAYERS = """
+cgrl_env.errors cgrl_env.jit cgrl_env.files cgrl_env.loading cgrl_env.space cgrl_env.search
+cgrl_env.tasks cgrl_env.reward cgrl_env.render cgrl_env.env cgrl_env
+cgrl.urls cgrl.losses cgrl.conditions cgrl.transfer cgrl.integrations.optuna.distributions
+cgrl.spaces cgrl.policy cgrl.portfolio cgrl.optimizer cgrl.integrations cgrl.records cgrl.lora
+cgrl.training cgrl.baselines cgrl.benchmark cgrl.cli cgrl
+""".split()  # noqa: SIM905
+
+
+def imports():
+    """Each module of ours, with each that it imports."""
+    for root, package in [(ROOT, "cgrl_env"), (ROOT / "agents", "cgrl")]:
+        for path in (root / package).rglob("*.py"):
+            name = ".".join(path.relative_to(root).with_suffix("").parts)
+            for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+                if isinstance(node, ast.Import | ast.ImportFrom):
+                    yield name, getattr(node, "module", None) or node.names[0].name
+
+
+def layer(module):
+    return LAYERS.index(max((n for n in LAYERS if f"{module}.".startswith(f"{n}.")), key=len))
+
+
+def test_imports_run_one_way():
+    ours = [pair for pair in imports() if pair[1].partition(".")[0] in ("cgrl", "cgrl_env")]
+    assert len(ours) > 300
+    assert [pair for pair in ours if layer(pair[0]) < layer(pair[1])] == []
+
+
+def test_the_problem_imports_no_solver_and_torch_only_for_lora():
+    for module, imported in imports():
+        banned = {"stable_baselines3", "optuna", "" if ".tasks.lora." in module else "torch"}
+        assert not (module.startswith("cgrl_env") and imported.partition(".")[0] in banned), module
 
 
 def test_tuning_imports_no_heavy_library():
@@ -51,8 +78,8 @@ def test_an_example_runs(path, tmp_path):
     assert min(map(float, scores)) > 0.9
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/tuning.md", "docs/environment.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/tuning.md", "docs/environment.md", "docs/past-runs.md"]
+)
 def test_the_code_in_the_docs_runs(page, tmp_path):
-    blocks = re.findall(r"^```python\n(.*?)^```", (ROOT / page).read_text("utf-8"), re.M | re.S)
-    assert blocks
-    python("-c", "\n".join(blocks), cwd=tmp_path)
+    python("-c", code_of(page), cwd=tmp_path)

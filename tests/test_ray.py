@@ -139,6 +139,7 @@ def test_results_that_are_missing_or_early_are_not_final_values(tmp_path):
     searcher.save(tmp_path / "state")
     searcher = CGRLSearcher()
     searcher.restore(tmp_path / "state")
+    assert b"cgrl_env.search" not in (tmp_path / "state").read_bytes()
     searcher.on_trial_complete("d", {"loss": -100, "training_iteration": 1})
     searcher.on_trial_complete("c", None)
     searcher.on_trial_complete("b", {"loss": None, "training_iteration": 2})

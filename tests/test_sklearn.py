@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import stats
 from sklearn.base import clone
-from sklearn.datasets import load_wine
+from sklearn.datasets import load_iris, load_wine
 from sklearn.exceptions import FitFailedWarning
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import (
@@ -22,7 +22,8 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.estimator_checks import estimator_checks_generator
 
-from cgrl import CGRLSearchCV, Float
+from cgrl import CGRLSearchCV, Float, InputError, read_runs
+from support import distinct
 
 X, Y = load_wine(return_X_y=True)
 TREE = DecisionTreeClassifier(random_state=0)
@@ -57,7 +58,9 @@ def test_it_has_the_results_and_defaults_of_the_search_that_it_replaces():
         kind(TREE, DEPTHS, n_iter=8, cv=3, random_state=0).fit(X, Y)
         for kind in (CGRLSearchCV, RandomizedSearchCV)
     )
-    assert ours.get_params(deep=False) == theirs.get_params(deep=False) | {"policy": None}
+    assert ours.get_params(deep=False) == theirs.get_params(deep=False) | dict.fromkeys(
+        ["policy", "storage", "study_name"]
+    )
     assert {k: len(v) for k, v in ours.cv_results_.items()} == dict.fromkeys(theirs.cv_results_, 8)
     assert ours.best_score_ == cross_val_score(ours.best_estimator_, X, Y, cv=3).mean()
     assert (pickle.loads(pickle.dumps(ours)).predict(X) == ours.predict(X)).all()
@@ -137,3 +140,47 @@ def test_groups_and_fit_parameters_arrive():
 def test_more_workers_than_folds_evaluate_several_candidates_at_once():
     search = CGRLSearchCV(TREE, DEPTHS, n_iter=5, cv=ShuffleSplit(1))
     assert len(search.set_params(n_jobs=2).fit(X, Y).cv_results_["params"]) == 5
+
+
+class Counted(SVC):
+    """Counts its fits, fails for a large C, and is interrupted on request."""
+
+    fits, interrupt_at = 0, None
+
+    def fit(self, x, y):
+        Counted.fits += 1
+        if Counted.fits == Counted.interrupt_at:
+            raise KeyboardInterrupt
+        if self.C > 30:
+            raise ValueError("too large")
+        return super().fit(x, y)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_an_interrupted_search_resumes_and_other_data_gets_a_study_of_its_own(tmp_path):
+    x, y = load_iris(return_X_y=True)
+    space = {"C": stats.loguniform(0.01, 1000), "class_weight": [None, {0: 2}]}
+    options = {"cv": 2, "scoring": ["accuracy", "f1_macro"], "refit": "accuracy", "random_state": 0}
+    options |= {"n_iter": 12, "storage": tmp_path / "runs.db"}
+    Counted.fits, Counted.interrupt_at = 0, 2 * 7 + 2
+    with pytest.raises(KeyboardInterrupt):
+        CGRLSearchCV(Counted(), space, **options).fit(x, y)
+    Counted.fits, Counted.interrupt_at = 0, None
+    resumed = CGRLSearchCV(Counted(), space, **options).fit(x.copy(), y.copy())
+    assert Counted.fits == 2 * 5 + 1
+    scores = resumed.cv_results_["mean_test_accuracy"]
+    assert distinct(resumed.cv_results_["params"]) == 12
+    assert np.isnan(scores).any()
+    for params, score in zip(resumed.cv_results_["params"], scores, strict=True):
+        assert params["C"] > 30 or score == cross_val_score(SVC(**params), x, y, cv=2).mean()
+
+    again = CGRLSearchCV(Counted(), space, **options).fit(x, y)
+    np.testing.assert_equal(again.cv_results_["mean_test_accuracy"], scores)
+    assert again.best_params_ == resumed.best_params_
+    assert x.tobytes() not in pickle.dumps(again)
+
+    CGRLSearchCV(Counted(), space, **options).fit(x[:, :2], y)
+    names = read_runs(tmp_path / "runs.db").names
+    assert len(names) == 2
+    with pytest.raises(InputError, match="another estimator, data"):
+        CGRLSearchCV(Counted(), space, study_name=names[0], **options).fit(x[:, :2], y)

@@ -11,7 +11,7 @@ from cgrl_env.space import Choice, Float, Int, Range, Relation, Space
 if TYPE_CHECKING:
     from cgrl.integrations.optuna.minimize import Result, maximize, minimize
     from cgrl.integrations.optuna.sampler import CGRLSampler
-    from cgrl.integrations.sklearn import CGRLSearchCV
+    from cgrl.integrations.sklearn.search_cv import CGRLSearchCV
     from cgrl.records.reading import read_runs
 
 __all__ = [
@@ -36,7 +36,7 @@ __all__ = [
 # Imported on first use, so that nobody waits for a library that they don't call.
 _LAZY = {
     "CGRLSampler": "integrations.optuna.sampler",
-    "CGRLSearchCV": "integrations.sklearn",
+    "CGRLSearchCV": "integrations.sklearn.search_cv",
     "Result": "integrations.optuna.minimize",
     "maximize": "integrations.optuna.minimize",
     "minimize": "integrations.optuna.minimize",

@@ -57,16 +57,19 @@ class Optimizer:
         )
         self._pending: dict[int, Floats] = {}
         self._asked = 0
-        self._told_from_outside: dict[bytes, Config] = {}
+        self._given: dict[bytes, Config] = {}
 
     def ask(self) -> Trial:
         """The next configuration to evaluate. Any number of trials may be pending."""
         center = self.policy.center(self._search, len(self._pending)) if self.policy else None
         point, _, is_new = self._search.propose(center, list(self._pending.values()))
-        trial = Trial(self._asked, self._config(point), not is_new, point.copy())
-        self._pending[trial.number] = point
-        self._asked += 1
-        return trial
+        return self._start(point, is_repeat=not is_new)
+
+    def reserve(self, config: Mapping[str, Any]) -> Trial:
+        """A pending trial for a configuration that you chose. `ask` steers clear of it."""
+        point = self.space.encode(config)
+        self._given[point.tobytes()] = {name: config[name] for name in self.space.decode(point)}
+        return self._start(point, is_repeat=False)
 
     def tell(self, trial: Trial | Mapping[str, Any], loss: Any) -> None:
         """Report the loss of a trial, or of a configuration that was evaluated elsewhere.
@@ -74,18 +77,13 @@ class Optimizer:
         None, NaN or an infinity marks a failure. Repeats of a configuration are averaged.
         """
         value = math.nan if loss is None else as_number(loss)
-        if isinstance(trial, Mapping):
-            point = self.space.encode(trial)
-            self._search.record(point, value)
-            active = self.space.decode(point)
-            self._told_from_outside[point.tobytes()] = {name: trial[name] for name in active}
-        elif not isinstance(trial, Trial):
+        trial = self.reserve(trial) if isinstance(trial, Mapping) else trial
+        if not isinstance(trial, Trial):
             raise InputError(f"tell() takes a trial from ask(), or a dict, not {trial!r}.")
-        elif np.array_equal(self._pending.get(trial.number, ()), trial.point):
-            self._search.record(trial.point, value)
-            del self._pending[trial.number]
-        else:
+        if not np.array_equal(self._pending.get(trial.number, ()), trial.point):
             raise InputError(f"Trial {trial.number} was told already, or is another optimizer's.")
+        self._search.record(trial.point, value)
+        del self._pending[trial.number]
 
     @property
     def history(self) -> list[tuple[Config, float]]:
@@ -101,6 +99,12 @@ class Optimizer:
     def best_value(self) -> float:
         return float(self._search.history.losses[self._best_row()])
 
+    def _start(self, point: Floats, is_repeat: bool) -> Trial:
+        trial = Trial(self._asked, self._config(point), is_repeat, point.copy())
+        self._pending[trial.number] = point
+        self._asked += 1
+        return trial
+
     def _best_row(self) -> int:
         history = self._search.history
         if not len(history.ranking):
@@ -109,5 +113,5 @@ class Optimizer:
 
     def _config(self, point: Floats) -> Config:
         # Decoding would clip a value from a wider range, and round any other in its last digit.
-        config = self._told_from_outside.get(point.tobytes()) or self.space.decode(point)
+        config = self._given.get(point.tobytes()) or self.space.decode(point)
         return {name: config[name] for name in self._names if name in config}

@@ -71,6 +71,10 @@ class Space:
     def __len__(self) -> int:
         return len(self.names)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # By its arguments, so that a pickle holds none of the tables that may change.
+        return Space, (self.parameters, self.forbidden)
+
     def __repr__(self) -> str:
         return f"Space({self.parameters!r})"
 

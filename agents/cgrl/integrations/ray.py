@@ -46,11 +46,13 @@ class CGRLSearcher(Searcher):
         super().__init__(metric, mode)
         self._space = None if space is None else as_space(space)
         self._options = {"seed": seed, "policy": as_policy(policy), **settings}
-        self._optimizer = None if space is None else Optimizer(self._space, **self._options)
+        self._budget: int | None = None
+        self._optimizer = self._new_optimizer()
         self._paths: dict[str, tuple[Any, ...]] = {}
         self._template: dict[str, Any] = {}
         self._running: dict[str, tuple[Trial, dict[int, float]]] = {}
         self._finished = FinishedCurves()
+        self._curves: list[tuple[dict[int, float], float]] = []
         self._longest = 0
         self._started = False
 
@@ -73,9 +75,9 @@ class CGRLSearcher(Searcher):
             self._space = Space({name: _parameter(name, domain) for name, (_, domain) in named})
             self._template = config
         budget = spec.get("num_samples", -1)
-        if self._space:
-            known = 0 < budget < 2**31  # Tune writes "no limit" as -1, or as the largest integer
-            self._optimizer = Optimizer(self._space, budget if known else None, **self._options)
+        # Tune writes "no limit" as -1, or as the largest integer.
+        self._budget = budget if 0 < budget < 2**31 else None
+        self._optimizer = self._new_optimizer()
         return True
 
     def suggest(self, trial_id: str) -> Any:
@@ -114,18 +116,50 @@ class CGRLSearcher(Searcher):
                 loss = self._finished.estimate(curve)
             else:
                 self._finished.add(curve, loss)
+                self._curves.append((curve, loss))
         self._optimizer.tell(trial, loss)
 
     def save(self, checkpoint_path: str) -> None:
-        header = {"format": "cgrl-searcher", "version": FORMAT_VERSION}
+        """Only public objects and plain values, so that a later release can restore it."""
+        state = {
+            "metric": self._metric,
+            "mode": self._mode,
+            "budget": self._budget,
+            "space": self._space,
+            "options": self._options,
+            "paths": self._paths,
+            "template": self._template,
+            "history": self._optimizer.history if self._optimizer else [],
+            "running": {
+                key: (trial.config, curve) for key, (trial, curve) in self._running.items()
+            },
+            "curves": self._curves,
+            "longest": self._longest,
+        }
         with replacing(Path(checkpoint_path)) as file:
-            cloudpickle.dump(header | {"state": vars(self)}, file)
+            cloudpickle.dump({"format": "cgrl-searcher", "version": FORMAT_VERSION} | state, file)
 
     def restore(self, checkpoint_path: str) -> None:
         """Like Tune's own state, the checkpoint is a pickle: restore only experiments you trust."""
-        content = pickle.loads(Path(checkpoint_path).read_bytes())
-        require_format(content, "searcher", FORMAT_VERSION, checkpoint_path)
-        vars(self).update(content["state"])
+        state = pickle.loads(Path(checkpoint_path).read_bytes())
+        require_format(state, "searcher", FORMAT_VERSION, checkpoint_path)
+        self._metric, self._mode, self._budget = state["metric"], state["mode"], state["budget"]
+        self._space, self._options = state["space"], state["options"]
+        self._paths, self._template = state["paths"], state["template"]
+        self._curves, self._longest = state["curves"], state["longest"]
+        self._finished, self._running = FinishedCurves(), {}
+        for curve, loss in self._curves:
+            self._finished.add(curve, loss)
+        self._optimizer = self._new_optimizer()
+        self._started = bool(state["history"] or state["running"])
+        if optimizer := self._optimizer:
+            for config, loss in state["history"]:
+                optimizer.tell(config, loss)
+            for key, (config, curve) in state["running"].items():
+                self._running[key] = optimizer.reserve(config), curve
+
+    def _new_optimizer(self) -> Optimizer | None:
+        return Optimizer(self._space, self._budget, **self._options) if self._space else None
 
     def _loss(self, result: dict[str, Any]) -> float:
         value = result.get(self.metric)

@@ -15,6 +15,8 @@ OWNER = f"cgrl:{FORMAT_VERSION}:owner"
 """A system attribute: the process that runs a trial of `minimize`."""
 LOST = f"cgrl:{FORMAT_VERSION}:lost"
 """A system attribute of a trial that failed through no fault of its configuration."""
+FITS = f"cgrl:{FORMAT_VERSION}:fits"
+"""A system attribute: the scores and times, by fold, of a candidate of `CGRLSearchCV`."""
 
 
 class StudyLog:

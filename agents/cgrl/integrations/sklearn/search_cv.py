@@ -1,40 +1,44 @@
 """The search as a drop-in for scikit-learn's `RandomizedSearchCV`."""
 
 import math
+import pickle
 import warnings
-from collections.abc import Callable, Mapping
-from dataclasses import replace
+from collections.abc import Callable
 from typing import Any
 
+import joblib
 import numpy as np
-from joblib import effective_n_jobs
+from sklearn.base import clone
 from sklearn.exceptions import FitFailedWarning
-from sklearn.model_selection import RandomizedSearchCV
+from sklearn.model_selection import RandomizedSearchCV, check_cv
 from sklearn.utils import check_random_state
 
+from cgrl.integrations.sklearn.kept_fits import Fit, KeptFits
+from cgrl.integrations.sklearn.spaces import read_space
 from cgrl.optimizer import Optimizer
 from cgrl.policy import PolicySource
-from cgrl.spaces import as_space
 from cgrl_env.errors import InputError
-from cgrl_env.space import Choice, Config, Parameter, Space
-from cgrl_env.space.rules import clauses
-
-Fit = dict[str, Any]
-"""scikit-learn's record of one candidate on one fold."""
-_BRANCH = "branch"
+from cgrl_env.space import Config, Space
 
 
 class CGRLSearchCV(RandomizedSearchCV):
     """`RandomizedSearchCV`, with each candidate chosen from the scores of those before it.
 
-    It takes the same arguments, and `policy`. `param_distributions` may also be any space that
-    `cgrl.Optimizer` takes. With several metrics the search follows the one that `refit` names,
-    or else the first. All candidates are compared on the same folds.
+    It takes the same arguments. `param_distributions` may also be any space that `cgrl.Optimizer`
+    takes. With several metrics the search follows the one that `refit` names, or else the first.
+    All candidates are compared on the same folds.
+
+    Args:
+        policy: a shipped policy's name, or a policy file.
+        storage: as for `cgrl.minimize`. Each candidate is kept there, and `fit` resumes from them.
+        study_name: by default a hash of the estimator, the data, the folds and the scoring.
     """
 
     _parameter_constraints = RandomizedSearchCV._parameter_constraints | {
         "param_distributions": "no_validation",
         "policy": "no_validation",
+        "storage": "no_validation",
+        "study_name": [str, None],
     }
 
     def __init__(
@@ -53,6 +57,8 @@ class CGRLSearchCV(RandomizedSearchCV):
         error_score: float | str = np.nan,
         return_train_score: bool = False,
         policy: PolicySource | None = None,
+        storage: Any = None,
+        study_name: str | None = None,
     ) -> None:
         super().__init__(
             estimator,
@@ -69,19 +75,39 @@ class CGRLSearchCV(RandomizedSearchCV):
             return_train_score=return_train_score,
         )
         self.policy = policy
+        self.storage = storage
+        self.study_name = study_name
+
+    def _check_input_parameters(self, X: Any, y: Any, split_params: Any) -> None:
+        # scikit-learn's hook between setting up the folds and `_run_search`.
+        super()._check_input_parameters(X=X, y=y, split_params=split_params)
+        self._folds = list(self._checked_cv_orig.split(X, y, **split_params))
+
+    def fit(self, X: Any, y: Any = None, **params: Any) -> Any:
+        """As `RandomizedSearchCV.fit`."""
+        self._inputs = X, y, params
+        try:
+            return super().fit(X, y, **params)
+        finally:  # a fitted search is often pickled, and must not hold the data
+            del self._inputs
+            vars(self).pop("_folds", None)
 
     def _run_search(self, evaluate_candidates: Callable[..., Any], *, callback_ctx: Any) -> None:
-        space, to_params = _read_space(self.param_distributions)
+        space, to_params = read_space(self.param_distributions)
         seed = check_random_state(self.random_state).randint(2**31 - 1)
         optimizer = Optimizer(space, self.n_iter, seed, self.policy)
-        folds = _SameFolds(self._checked_cv_orig)
-        # Folds run in parallel. Candidates do too only if workers would otherwise be idle.
-        width = max(1, effective_n_jobs(self.n_jobs) // max(1, self.n_splits_))
-        starts = range(0, self.n_iter, width)
-        context = callback_ctx.subcontext(task_name="search", max_subtasks=len(starts))
-        context.call_on_fit_task_begin(estimator=self)
         candidates: list[Config] = []
-        fits: list[Fit | ValueError] = []
+        fits: list[Fit] = []
+        kept = self._open_storage(space)
+        for config, own in kept or ():
+            optimizer.tell(config, self._mean_loss(own))
+            candidates.append(to_params(config))
+            fits += own
+        # Folds run in parallel. Candidates do too only if workers would otherwise be idle.
+        width = max(1, joblib.effective_n_jobs(self.n_jobs) // max(1, self.n_splits_))
+        starts = range(len(candidates), self.n_iter, width)
+        context = callback_ctx.subcontext(task_name="search", max_subtasks=len(starts) + bool(kept))
+        context.call_on_fit_task_begin(estimator=self)
         results = None
         for start in starts:
             asked = [optimizer.ask() for _ in range(min(width, self.n_iter - start))]
@@ -91,7 +117,7 @@ class CGRLSearchCV(RandomizedSearchCV):
             batch = [to_params(trial.config) for trial in trials]
             candidates += batch
             try:
-                results = self._evaluate(evaluate_candidates, batch, folds, context)
+                results = self._evaluate(evaluate_candidates, batch, context)
                 fits += results["fits"][-len(batch) * self.n_splits_ :]
             except ValueError as error:
                 if self.error_score == "raise" or "fits failed." not in str(error):
@@ -99,12 +125,18 @@ class CGRLSearchCV(RandomizedSearchCV):
                 fits += [error] * (len(batch) * self.n_splits_)
             for index, trial in enumerate(trials, start):
                 own = fits[index * self.n_splits_ : (index + 1) * self.n_splits_]
-                optimizer.tell(trial, sum(map(self._loss, own)) / len(own))
-        context.call_on_fit_task_end(estimator=self)
+                optimizer.tell(trial, loss := self._mean_loss(own))
+                if kept:
+                    kept.add(trial.config, own, loss)
         records = self._with_failures(fits)
-        if results is not None:
-            results.clear()
-            results.update(super()._format_results(candidates, self.n_splits_, records))
+        if results is None:
+            # All came from the storage, but the base class needs one evaluation of its own.
+            fitted = next(i for i, fit in enumerate(fits) if not isinstance(fit, ValueError))
+            again = [candidates[fitted // self.n_splits_]]
+            results = self._evaluate(evaluate_candidates, again, context)
+        context.call_on_fit_task_end(estimator=self)
+        results.clear()
+        results.update(super()._format_results(candidates, self.n_splits_, records))
         if len(candidates) < self.n_iter:
             warnings.warn(
                 f"The space has only {len(candidates)} configurations, fewer than "
@@ -112,13 +144,28 @@ class CGRLSearchCV(RandomizedSearchCV):
                 stacklevel=2,
             )
 
-    def _evaluate(self, evaluate: Any, batch: list[Config], folds: Any, parent: Any) -> Any:
+    def _open_storage(self, space: Space) -> KeptFits | None:
+        if self.storage is None:
+            return None
+        followed = self.refit if isinstance(self.refit, str) else None
+        scoring = self.scoring, followed, self.error_score, self.return_train_score
+        try:
+            problem = joblib.hash((clone(self.estimator), self._inputs, self._folds, scoring))
+        except (pickle.PicklingError, TypeError) as error:
+            if self.study_name is None:
+                raise InputError(
+                    f"Pass a study_name: this search can't be hashed ({error})."
+                ) from None
+            problem = ""
+        return KeptFits(self.storage, self.study_name, problem, space)
+
+    def _evaluate(self, evaluate: Any, batch: list[Config], parent: Any) -> Any:
         context = parent.subcontext(
             task_name="batch", max_subtasks=len(batch) * self.n_splits_, sequential_subtasks=False
         )
         context.call_on_fit_task_begin(estimator=self)
         try:
-            return evaluate(batch, cv=folds, callback_ctx=context)
+            return evaluate(batch, cv=check_cv(self._folds), callback_ctx=context)
         finally:
             context.call_on_fit_task_end(estimator=self)
 
@@ -127,7 +174,10 @@ class CGRLSearchCV(RandomizedSearchCV):
         # last of these dicts once, and with the batches in which every fit failed too.
         return {"fits": out}
 
-    def _loss(self, fit: Fit | ValueError) -> float:
+    def _mean_loss(self, fits: list[Fit]) -> float:
+        return sum(map(self._loss, fits)) / len(fits)
+
+    def _loss(self, fit: Fit) -> float:
         if isinstance(fit, ValueError) or fit["fit_error"] is not None:
             return math.nan
         score = fit["test_scores"]
@@ -136,7 +186,7 @@ class CGRLSearchCV(RandomizedSearchCV):
             score = score[self.refit if isinstance(self.refit, str) else next(iter(score))]
         return -float(score)
 
-    def _with_failures(self, fits: list[Fit | ValueError]) -> list[Fit]:
+    def _with_failures(self, fits: list[Fit]) -> list[Any]:
         """Apply `error_score` as if all candidates had been evaluated in one call."""
         errors = [fit for fit in fits if isinstance(fit, ValueError)]
         records = [fit for fit in fits if not isinstance(fit, ValueError)]
@@ -158,41 +208,3 @@ class CGRLSearchCV(RandomizedSearchCV):
             for key in records[0]
         }
         return [failure if isinstance(fit, ValueError) else fit for fit in fits]
-
-
-class _SameFolds:
-    """A splitter's first folds, again and again. One that shuffles would draw new ones."""
-
-    def __init__(self, splitter: Any) -> None:
-        self._splitter = splitter
-        self._folds: list[Any] | None = None
-
-    def split(self, *data: Any, **metadata: Any) -> list[Any]:
-        if self._folds is None:
-            self._folds = list(self._splitter.split(*data, **metadata))
-        return self._folds
-
-
-def _read_space(description: Any) -> tuple[Space, Callable[[Config], Config]]:
-    """The space, and how its configurations become the estimator's parameters.
-
-    A list of dicts is a choice among them, each with parameters of its own.
-    """
-    branches = description if isinstance(description, list) else [description]
-    if len(branches) == 1 and branches[0] != {}:
-        return as_space(branches[0]), dict
-    if not branches or not all(isinstance(branch, Mapping) for branch in branches):
-        raise InputError(f"param_distributions must be a space or a list of dicts: {description!r}")
-    parameters: dict[str, Parameter] = {_BRANCH: Choice([str(i) for i in range(len(branches))])}
-    for index, branch in enumerate(branches):
-        for name, parameter in (as_space(branch).parameters if branch else {}).items():
-            when = [
-                {_BRANCH: [str(index)]} | {f"{index}:{key}": test for key, test in clause.items()}
-                for clause in clauses(parameter.when) or [{}]
-            ]
-            parameters[f"{index}:{name}"] = replace(parameter, when=when)
-
-    def to_params(config: Config) -> Config:
-        return {key.partition(":")[2]: value for key, value in config.items() if key != _BRANCH}
-
-    return Space(parameters), to_params
