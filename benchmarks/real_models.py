@@ -77,13 +77,20 @@ SAMPLERS: dict[str, Callable[[int], Any]] = {
 }
 
 
-def tune(model: str, data: str, sampler: str, budget: int, seed: int) -> tuple[float, float]:
+def load(data: str) -> tuple[Any, Any]:
+    x, y = getattr(datasets, f"load_{data}")(return_X_y=True)
+    return x, y > np.median(y) if data == "diabetes" else y
+
+
+def tune(
+    model: str, data: str, sampler: Any, budget: int, seed: int, **where: Any
+) -> tuple[float, float]:
     """The winner's validation and test accuracy."""
     space, build = MODELS[model]
-    x, y = getattr(datasets, f"load_{data}")(return_X_y=True)
+    x, y = load(data)
     rows = min(MAX_TRAINING_ROWS, 2 * len(y) // 3)
     x, x_test, y, y_test = train_test_split(x, y, train_size=rows, stratify=y, random_state=seed)
-    study = optuna.create_study(direction="maximize", sampler=SAMPLERS[sampler](seed))
+    study = optuna.create_study(direction="maximize", sampler=sampler, **where)
     study.optimize(
         lambda trial: cross_val_score(build(suggest_config(trial, space)), x, y, cv=3).mean(),
         budget,
@@ -105,8 +112,8 @@ def main() -> None:
     for model in options.models:
         for data in DATA:
             cells = []
-            for sampler in list(SAMPLERS)[: None if model == "xgboost" else -1]:
-                runs = [tune(model, data, sampler, options.budget, s) for s in range(options.seeds)]
+            for make in list(SAMPLERS.values())[: None if model == "xgboost" else -1]:
+                runs = [tune(model, data, make(s), options.budget, s) for s in range(options.seeds)]
                 cells.append("{:.1f} / {:.1f}".format(*100 * np.mean(runs, axis=0)))
             cells += [""] * (len(SAMPLERS) - len(cells))
             print(f"| {model} | {data} | {' | '.join(cells)} |", flush=True)

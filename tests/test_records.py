@@ -316,6 +316,13 @@ def test_a_table_that_is_ambiguous_or_broken_names_the_cause(content, cause, tmp
         read_text(content, tmp_path)
 
 
+def test_true_and_one_are_different_choices(tmp_path):
+    records = read_text("x,score\nTrue,1\n1,2\nauto,3\n", tmp_path)
+    assert [config for _, config in trials_of(records)] == [
+        [("x", v)] for v in ("true", "1", "auto")
+    ]
+
+
 def test_text_stays_text(tmp_path):
     code = "__import__('os').mkdir('ran')"
     runs = table().assign(layers=["64,32", "32,16"] * 15, hook=[code, "=1+1"] * 15)

@@ -109,3 +109,12 @@ def test_detours_find_a_branch_that_looks_bad_at_first():
         )
 
     assert found() >= 8 > found(patience=0)
+
+
+@pytest.mark.parametrize(("opening_loss", "turn"), [(-1.0, 5), (9.0, 15)])
+def test_a_cold_check_gets_longer_if_it_beats_the_opening(opening_loss, turn):
+    search = Search(cube(2), 50, search_settings(initial_design=2, cold_check=5), seed=0)
+    for step in range(30):
+        point = search.propose().point
+        search.record(point, opening_loss if step < 2 else point.sum())
+    assert len(search._cold.history) == turn

@@ -26,6 +26,7 @@ _ELITES = 5
 _ENOUGH_TO_MODEL = 3
 _CLOSING_SHARE = 0.1  # of the budget, spent at home: a detour needs time to pay
 _TYPICAL_BUDGET = 50  # a search with no budget acts as if it were half-way here
+_LEADING_TURN = 3  # times as long, for a cold check that beats the opening
 _CHUNK = 64
 
 
@@ -62,7 +63,8 @@ class Search:
         if settings.cold_check:
             cold = replace(settings, initial_design=SearchSettings.initial_design, cold_check=0)
             # With twice the budget, it is still exploring when its turn ends.
-            self._cold = Search(space, 2 * settings.cold_check, cold, int(self._stream[0]))
+            turn = _LEADING_TURN * settings.cold_check
+            self._cold = Search(space, 2 * turn, cold, int(self._stream[0]))
 
     @property
     def incumbent(self) -> Floats:
@@ -141,8 +143,9 @@ class Search:
 
         A misleading opening can settle the surrogate in a poor basin that it never leaves.
         """
-        start = self.settings.initial_design
-        return self._cold if start <= step < start + self.settings.cold_check else None
+        leads = self._cold and self._cold.history.best_loss <= self.history.best_loss
+        turn = self.settings.cold_check * (_LEADING_TURN if leads else 1)
+        return self._cold if 0 <= step - self.settings.initial_design < turn else None
 
     def _known(self, pending: Sequence[Floats]) -> Floats:
         return np.vstack([self.history.points, *pending]) if len(pending) else self.history.points

@@ -18,7 +18,8 @@ class SearchSettings:
     initial_design: int = 5
     """Evaluations before the surrogate screens."""
     cold_check: int = 0
-    """Evaluations after those that go to a second search, which starts from nothing."""
+    """Evaluations after those that go to a second search, which starts from nothing. It gets
+    three times as many if it beats them."""
     pool_size: int = 64
     """Candidates a step. With 1, the center itself is evaluated."""
     refinements: int = 2

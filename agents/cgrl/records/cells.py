@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 
-from cgrl.records.past_study import NONE
+from cgrl.records.past_study import NONE, Constant
 from cgrl_env.errors import InputError
 
 _BLANKS = {"", "-", "--", "nan", "na", "n/a", "#n/a", "<na>", "null", "#num!", "#div/0!", "#value!"}
-_WORDS = {"true": True, "false": False, "none": NONE}
+_WORDS = {"true": Constant(True), "false": Constant(False), "none": NONE}
 _OTHER_MARK = {".": ",", ",": "."}
 _SPACES = " '"
 
@@ -19,7 +19,7 @@ def _number_pattern(mark: str) -> str:
 
 
 def read_cells(texts: pd.DataFrame) -> pd.DataFrame:
-    """Each cell as a float, a bool, `NONE` or text. A blank is NaN.
+    """Each cell as a float, a `Constant` or text. A blank is NaN.
 
     A column's own cells say which decimal mark it has, or else the other columns do.
     """

@@ -102,8 +102,8 @@ def _flat_space(studies: Sequence[PastStudy]) -> Space:
     for name in names:
         having = [study for study in studies if name in study.params]
         declared = [parameter for study in having for parameter in study.declared.get(name, ())]
-        shown = [v for s in having if not s.declared for v in s.params[name].dropna().unique()]
-        if not (declared or shown):
+        shown = [study.params[name].dropna().unique() for study in having if not study.declared]
+        if not (declared or any(map(len, shown))):
             continue
         parameter = merge_parameter(declared, shown)
         if isinstance(parameter, Choice) and parameter.axis.levels > MAX_CHOICES:
@@ -130,9 +130,11 @@ def _numbers(space: Space, study: PastStudy) -> Floats:
 def _column_numbers(parameter: Parameter, values: pd.Series) -> Floats:
     if values.dtype == float and not isinstance(parameter, Choice):
         return values.to_numpy()
-    keys = [value_key(value) for value in values.to_numpy(object)]
-    blank = values.isna().to_numpy()
+    codes, distinct = pd.factorize(values)
+    keys = list(map(value_key, distinct.tolist()))
     if isinstance(parameter, Choice):
         indices = {value_key(label): index for index, label in enumerate(parameter.labels)}
-        return np.where(blank, math.nan, [indices.get(key, math.nan) for key in keys])
-    return np.array([key if isinstance(key, float) else math.nan for key in keys])
+        numbers = [indices.get(key, math.nan) for key in keys]
+    else:
+        numbers = [key if isinstance(key, float) else math.nan for key in keys]
+    return np.array([*numbers, math.nan])[codes]  # a blank's code is -1

@@ -1,12 +1,12 @@
 """One parameter for what several studies declare of it, or else for the values that they show."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from cgrl.records.past_study import NONE
+from cgrl.records.past_study import Constant
 from cgrl.transfer import value_key
 from cgrl.urls import hide_passwords
 from cgrl_env.jit import Floats
@@ -18,12 +18,14 @@ MAX_CHOICES = 200
 _LOG_RATIO = 10.0
 
 
-def merge_parameter(declared: Sequence[Parameter], shown: Iterable[Any]) -> Parameter:
-    """`shown` has the values of the studies that declare nothing."""
+def merge_parameter(declared: Sequence[Parameter], shown: Sequence[Any]) -> Parameter:
+    """`shown` has an array of values for each study that declares nothing."""
     ranges = [parameter for parameter in declared if not isinstance(parameter, Choice)]
     listed = [value for p in declared if isinstance(p, Choice) for value in p.options]
-    values = {value_key(value): value for value in (*shown, *listed)}
-    numbers = np.array(sorted(key for key in values if isinstance(key, float)))
+    mixed = [value for array in shown if array.dtype != float for value in array]
+    values = {value_key(value): value for value in (*mixed, *listed)}
+    plain = [array[np.isfinite(array)] for array in shown if array.dtype == float]
+    numbers = np.unique(np.concatenate([*plain, [k for k in values if isinstance(k, float)]]))
     words = [values[key] for key in sorted(key for key in values if isinstance(key, str))]
     if ranges or len(numbers) > FEW_VALUES or not (words or listed):
         return _numeric(ranges, numbers)
@@ -32,7 +34,9 @@ def merge_parameter(declared: Sequence[Parameter], shown: Iterable[Any]) -> Para
 
 
 def _plain(word: Any) -> Any:
-    return None if word is NONE else hide_passwords(word) if isinstance(word, str) else word
+    if isinstance(word, Constant):
+        return word.value
+    return hide_passwords(word) if isinstance(word, str) else word
 
 
 def _numeric(ranges: Sequence[Float | Int], numbers: Floats) -> Float | Int:

@@ -12,14 +12,17 @@ from cgrl_env.jit import Floats
 from cgrl_env.space import Parameter
 
 
-class _NoneChoice:
-    """Stands for the choice `None` in a table, where pandas would take None for a blank."""
+@dataclass(frozen=True)
+class Constant:
+    """None, True or False in a table. pandas would take None for a blank, and True for 1."""
 
-    def __repr__(self) -> str:
-        return "None"
+    value: bool | None
+
+    def __str__(self) -> str:
+        return str(self.value)
 
 
-NONE = _NoneChoice()
+NONE = Constant(None)
 FEWEST_TRIALS = 3
 _NOT_FINAL = {
     "failed": "fail|error|crash|kill|abort|time.?out|oom",

@@ -15,7 +15,7 @@ from optuna.storages.journal import JournalFileBackend, JournalStorage
 
 from cgrl.integrations.optuna.distributions import from_distribution
 from cgrl.integrations.optuna.storage import database_errors, engine_options, parse_url
-from cgrl.records.past_study import NONE, PastStudy
+from cgrl.records.past_study import Constant, PastStudy
 from cgrl.urls import hide_passwords
 from cgrl_env.errors import InputError
 from cgrl_env.space import Choice
@@ -126,7 +126,7 @@ def _past_study(
     for key, distribution, numbers in columns:
         parameter = from_distribution(distribution)
         if isinstance(parameter, Choice):
-            choices = [NONE if choice is None else choice for choice in parameter.choices]
+            choices = [Constant(c) if isinstance(c, bool | None) else c for c in parameter.choices]
             values = np.array(choices, object)[numbers.to_numpy(int)]
             numbers = pd.Series(values, numbers.index, object)
         declared.setdefault(key, []).append(parameter)

@@ -54,7 +54,7 @@ def _read_study(name: str, sheet: pd.DataFrame, path: Path, options: TableOption
     score = _score_column(sheet, _for_table(options.score, path))
     names = _parameter_columns(sheet.drop(columns=score), options.parameters)
     cells = read_cells(sheet[[score, *names]])
-    scores = cells[score].map(lambda cell: np.nan if cell is NONE else cell)
+    scores = cells[score].map(lambda cell: np.nan if cell == NONE else cell)
     column = _find("state", sheet) or _find("status", sheet)
     states = sheet[column] if column and column not in names else pd.Series("", sheet.index)
     params = cells[list(names)].rename(columns=names)
