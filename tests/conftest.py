@@ -5,6 +5,7 @@ import optuna
 import pytest
 
 from cgrl_env.tasks.yahpo.data import FILES
+from support import ENCODER
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # tests run side by side
 os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # keeps Ray on the loopback address
@@ -31,6 +32,16 @@ def yahpo():
         return pytest.skip(f"YAHPO_DATA names no folder with the model of {scenario}")
 
     return folder
+
+
+@pytest.fixture(scope="session")
+def encoder():
+    """Skips the test unless the extra lora is installed, and the model hub can be reached."""
+    pytest.importorskip("peft")
+    try:
+        pytest.importorskip("transformers").AutoConfig.from_pretrained(ENCODER)
+    except OSError:
+        pytest.skip(f"{ENCODER} can't be downloaded")
 
 
 @pytest.hookimpl(wrapper=True)

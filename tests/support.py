@@ -16,6 +16,7 @@ from cgrl import Choice, Float, Int, Space
 from cgrl_env.search import Search, search_settings
 
 ROOT = Path(__file__).parent.parent
+ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 SCENARIOS = ["lcbench", "rbv2_xgboost", "rbv2_rpart", "iaml_glmnet", "iaml_super", "nb301"]
 
 

@@ -22,12 +22,14 @@ from cgrl.cli import main
 from cgrl.lora import Entity, Example, LoraTask, load_classifier, optuna_objective, write_result
 from cgrl_env.tasks.lora.corpus import load_corpus
 from cgrl_env.tasks.lora.encoding import encode
-from support import ROOT, write_corpus
+from support import ENCODER, ROOT, code_of, write_corpus
 
 peft = pytest.importorskip("peft")
 transformers = pytest.importorskip("transformers")
 
-ENCODER, CAUSAL = "sentence-transformers/all-MiniLM-L6-v2", "HuggingFaceTB/SmolLM2-135M-Instruct"
+pytestmark = pytest.mark.usefixtures("encoder")
+
+CAUSAL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 GOOD = {
     "learning_rate": 8e-3,
     "schedule": "constant",
@@ -262,3 +264,12 @@ def test_a_killed_search_resumes_without_repeating_a_finished_trial(tiny, data, 
     assert "Test: composite_f1" in capsys.readouterr().out
     assert all(path.read_bytes() == content for path, content in finished.items())
     assert len(list(run.glob("trials/*.json"))) == len(pd.read_csv(run / "evaluations.csv")) == 20
+
+
+def test_the_code_in_the_docs_runs(data):
+    small = "".join(
+        f"{n}={v!r}, " for n, v in (SMALL | {"data": str(data), "model": ENCODER}).items()
+    )
+    code = code_of("docs/lora.md").replace("LoraTask(", f"LoraTask({small}").replace("=20", "=2")
+    exec(code.replace("google-bert/bert-base-chinese", ENCODER), {})
+    assert Path("lora/search.png").is_file()

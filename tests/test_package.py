@@ -7,6 +7,7 @@ import shutil
 
 import pytest
 
+import cgrl.lora
 from support import ROOT, code_of, python
 
 TWENTY_TRIALS = """
@@ -83,3 +84,20 @@ def test_an_example_runs(path, tmp_path):
 )
 def test_the_code_in_the_docs_runs(page, tmp_path):
     python("-c", code_of(page), cwd=tmp_path)
+
+
+def test_the_api_page_has_every_public_name():
+    page = (ROOT / "docs/api.md").read_text("utf-8")
+    assert [name for name in cgrl.__all__ + cgrl.lora.__all__ if f"`{name}" not in page] == []
+
+
+@pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *ROOT.glob("docs/*.md")], ids=lambda p: p.name
+)
+def test_the_links_in_the_docs_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]

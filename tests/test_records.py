@@ -316,6 +316,22 @@ def test_a_table_that_is_ambiguous_or_broken_names_the_cause(content, cause, tmp
         read_text(content, tmp_path)
 
 
+@pytest.mark.parametrize("exported", [False, True])
+def test_a_branch_that_was_seldom_tried_is_kept(exported):
+    def branching(trial):
+        deep = trial.suggest_categorical("kind", ["deep", "flat"]) == "deep"
+        return trial.suggest_float("x", 0, 1) + (trial.suggest_int("depth", 1, 9) if deep else 0)
+
+    study = optuna.create_study()
+    for number in range(30):
+        study.enqueue_trial({"kind": "deep" if number else "flat"})
+    study.optimize(branching, 30)
+    study.trials_dataframe().to_csv("old.csv")
+    records = read_runs("old.csv" if exported else study, direction="minimize")
+    assert records.space.parameters["depth"].when == {"kind": ["deep"]}
+    assert len(records.studies[0].losses) == 30
+
+
 def test_true_and_one_are_different_choices(tmp_path):
     records = read_text("x,score\nTrue,1\n1,2\nauto,3\n", tmp_path)
     assert [config for _, config in trials_of(records)] == [

@@ -31,6 +31,12 @@ def value_key(value: Any) -> Key:
     return float(text) if re.fullmatch(r"-?\d{1,15}(\.\d+)?", text) else text
 
 
+def choice_keys(choice: Choice) -> list[Key]:
+    """Of each option. Where two options compare equal, their labels carry an index, which goes."""
+    labels = enumerate(choice.labels)
+    return [value_key(x.removeprefix(f"{i}: ") if isinstance(x, str) else x) for i, x in labels]
+
+
 def match_names(names: Sequence[str], known: Sequence[str]) -> dict[str, str]:
     """The known spelling of each name that has one. Case counts only where it tells two apart."""
     matches = {}
@@ -94,14 +100,14 @@ class Transfer:
 
 
 def _key(parameter: Parameter, number: float) -> Key:
-    return value_key(parameter.labels[int(number)]) if isinstance(parameter, Choice) else number
+    return choice_keys(parameter)[int(number)] if isinstance(parameter, Choice) else number
 
 
 def _nearest(key: Key, parameter: Parameter) -> float:
     """On the parameter's axis; NaN if nothing there is like `key`."""
     if not isinstance(parameter, Choice):
         return key if isinstance(key, float) else math.nan
-    keys = [value_key(label) for label in parameter.labels]
+    keys = choice_keys(parameter)
     if key in keys:
         return keys.index(key)
     numeric = {index: other for index, other in enumerate(keys) if isinstance(other, float)}
@@ -112,5 +118,6 @@ def _nearest(key: Key, parameter: Parameter) -> float:
 
 
 def _comparable(source: Parameter, target: Parameter) -> bool:
-    values = range(source.axis.levels) if isinstance(source, Choice) else [source.axis.low]
-    return any(not math.isnan(_nearest(_key(source, value), target)) for value in values)
+    ours, theirs = (choice_keys(p) if isinstance(p, Choice) else [0.0] for p in (source, target))
+    numeric = all(any(isinstance(key, float) for key in keys) for keys in (ours, theirs))
+    return numeric or not set(ours).isdisjoint(theirs)

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ import pandas as pd
 from cgrl.conditions import infer_conditions
 from cgrl.records.parameters import FEW_VALUES, MAX_CHOICES, merge_parameter
 from cgrl.records.past_study import NONE, PastStudy
-from cgrl.transfer import match_names, value_key
+from cgrl.transfer import choice_keys, match_names, value_key
 from cgrl_env.errors import InputError
 from cgrl_env.jit import Floats, Mask
 from cgrl_env.space import Choice, Parameter, Space
@@ -55,13 +56,15 @@ def require_related(studies: Sequence[PastStudy], space: Space | None) -> None:
 def infer_space(studies: Sequence[PastStudy]) -> Space:
     """Over every range and choice that any study had. Constants teach nothing, and go."""
     space = _flat_space(studies)
+    # A rare blank is an accident, unless a rare choice explains it. It could hide a parent.
+    choices = {name for name, p in space.parameters.items() if isinstance(p, Choice)}
+    branches = [name for name, when in _conditions(space, studies).items() if choices >= set(when)]
+    always = ~np.isin(space.names, branches)
     for study in studies:
-        blank = np.isnan(_numbers(space, study))
-        study.leave_out((blank & _rare(blank, np.ones_like(blank))).any(axis=1), "incomplete")
-    numbers = [_numbers(space, study) for study in studies]
-    has = [np.broadcast_to(~np.isnan(block).all(axis=0), block.shape) for block in numbers]
-    slack = 0.0 if all(study.declared for study in studies) else _RARE / 2
-    conditions = infer_conditions(space.parameters, np.vstack(numbers), np.vstack(has), slack)
+        if not study.declared:
+            blank = np.isnan(_numbers(space, study)) & always
+            study.leave_out((blank & _rare(blank, np.ones_like(blank))).any(axis=1), "incomplete")
+    conditions = _conditions(space, studies)
     for study in studies:
         for name in set(study.params) & set(space.names) - set(conditions) - set(study.declared):
             column = study.params[name]
@@ -92,6 +95,14 @@ def as_arrays(study: PastStudy, space: Space) -> Study:
     study.leave_out(repeated, "repeated")
     means = table[~repeated].groupby(configs, dropna=False, as_index=False).mean()
     return Study(study.name, means[configs].to_numpy(float), means.loss.to_numpy(float))
+
+
+def _conditions(space: Space, studies: Sequence[PastStudy]) -> dict[str, dict[str, Any]]:
+    """A study that never has a parameter says nothing of when it is active."""
+    numbers = [_numbers(space, study) for study in studies]
+    has = [np.broadcast_to(~np.isnan(block).all(axis=0), block.shape) for block in numbers]
+    slack = 0.0 if all(study.declared for study in studies) else _RARE / 2
+    return infer_conditions(space.parameters, np.vstack(numbers), np.vstack(has), slack)
 
 
 def _flat_space(studies: Sequence[PastStudy]) -> Space:
@@ -133,7 +144,7 @@ def _column_numbers(parameter: Parameter, values: pd.Series) -> Floats:
     codes, distinct = pd.factorize(values)
     keys = list(map(value_key, distinct.tolist()))
     if isinstance(parameter, Choice):
-        indices = {value_key(label): index for index, label in enumerate(parameter.labels)}
+        indices = {key: index for index, key in enumerate(choice_keys(parameter))}
         numbers = [indices.get(key, math.nan) for key in keys]
     else:
         numbers = [key if isinstance(key, float) else math.nan for key in keys]
