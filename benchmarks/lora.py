@@ -48,7 +48,7 @@ def spread(values: np.ndarray) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--runs", type=int, default=2)
     parser.add_argument("-j", "--workers", type=int, default=2)
     parser.add_argument("-o", "--output", type=Path, default="results")
     options = parser.parse_args()

@@ -260,6 +260,15 @@ def test_a_column_splits_a_table_and_names_and_notes_are_no_parameters(tmp_path)
     assert records.names == ["runs.csv:x", "runs.csv:y"]
     assert records.space.names == ["booster", "rate", "trees"]
     assert read_text(runs.to_csv(), tmp_path, parameters=["rate"]).space.names == ["rate"]
+    for typo in ({"parameters": ["rate", "tres"]}, {"study_column": "date"}):
+        with pytest.raises(InputError, match=r"'tres'|'date'"):
+            read_text(runs.to_csv(), tmp_path, **typo)
+
+
+def test_a_plain_tables_other_metrics_are_no_parameters(tmp_path):
+    runs = table().assign(loss=["hinge", "log"] * 15, train_loss=table().score / 2)
+    records = read_text(runs.assign(**{"Time (s)": range(30)}).to_csv(), tmp_path)
+    assert records.space.names == ["booster", "loss", "rate", "trees"]
 
 
 def semicolons(runs):

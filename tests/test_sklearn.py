@@ -4,6 +4,7 @@ from unittest import SkipTest
 
 import numpy as np
 import pytest
+import torch
 from scipy import stats
 from sklearn.base import clone
 from sklearn.datasets import load_iris, load_wine
@@ -48,7 +49,9 @@ def test_scikit_learns_estimator_checks(search, monkeypatch):
     for estimator, check in checks:
         # Some array API checks are for GPUs and their libraries.
         needs_gpu = (SkipTest,) if check.func.__name__.startswith("check_array_api") else ()
-        if check.func.__name__ not in LEFT_OUT:
+        # With a CUDA build of torch and no GPU, scikit-learn fails where it should skip.
+        lacks_gpu = "cuda" in map(str, check.keywords.values()) and not torch.cuda.is_available()
+        if check.func.__name__ not in LEFT_OUT and not lacks_gpu:
             with contextlib.suppress(*needs_gpu):
                 check(estimator)
 

@@ -15,6 +15,7 @@ from cgrl.records.storages import Skipped, read_database, read_journal, read_stu
 from cgrl.records.summary import summarise
 from cgrl.records.tables import PerTable, TableOptions, read_table
 from cgrl.spaces import as_space
+from cgrl.transfer import name_key
 from cgrl.urls import hide_passwords
 from cgrl_env.errors import InputError, require_known
 from cgrl_env.space import Space
@@ -56,8 +57,7 @@ def read_runs(
             size += study.params.size if isinstance(study, PastStudy) else 0
             if size > MAX_VALUES:
                 raise InputError(f"The trials hold over {MAX_VALUES:,} values, which is the limit.")
-    for name in studies:
-        require_known("study", name, [study.name for study in found])
+    _require_used(studies, options, found)
     return _merge(found, None if space is None else as_space(space))
 
 
@@ -76,6 +76,20 @@ def _read(
     if start == b"SQLite format 3\0":
         return read_database(str(path), wanted)
     return read_journal(path, wanted) if b'"op_code"' in start else read_table(path, options)
+
+
+def _require_used(
+    studies: Collection[str], options: TableOptions, found: Sequence[PastStudy | Skipped]
+) -> None:
+    """One source may lack what an option names. If all do, it is a typo."""
+    for name in studies:
+        require_known("study", name, [study.name for study in found])
+    tables = [study for study in found if isinstance(study, PastStudy) and not study.declared]
+    columns = {name_key(name) for study in tables for name in study.params}
+    for name in options.parameters:
+        require_known("parameter column", name_key(name), columns)
+    if options.study_column and not any(":" in study.name for study in tables):
+        raise InputError(f"No table has the column {options.study_column!r}.")
 
 
 def _merge(found: Sequence[PastStudy | Skipped], space: Space | None) -> Records:

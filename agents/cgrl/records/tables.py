@@ -26,6 +26,10 @@ _BOOKKEEPING = re.compile(
     r"|time_(this_iter_s|total_s|since_restore)|training_iteration|iterations_since_restore"
     r"|checkpoint_dir_name|should_checkpoint|notes?|remarks?|comments?"
 )
+_METRIC = re.compile(
+    r"(^|[_/.(])(loss|acc|accuracy|auc|f1|score|error|r?mse|mae|r2|precision|recall|(run)?time"
+    r"|seconds)($|[_/.)])"
+)
 
 
 @dataclass(frozen=True)
@@ -61,9 +65,8 @@ def _read_study(name: str, sheet: pd.DataFrame, path: Path, options: TableOption
     if listed := _find("params", sheet):  # pandas writes None as a blank, and this shows which
         for key in params:
             is_none = sheet[listed].str.contains(f"'{key}': None", case=False, regex=False)
-            params[key] = (
-                params[key].astype(object).mask(is_none, NONE) if is_none.any() else params[key]
-            )
+            if is_none.any():
+                params[key] = params[key].astype(object).mask(is_none, NONE)
     # A line of totals or a note has no configuration, whatever it has under the score.
     rows = params.notna().any(axis=1) | (states != "")
     for row, cell in scores[rows].items():
@@ -112,17 +115,20 @@ def _parameter_columns(sheet: pd.DataFrame, wanted: Sequence[str]) -> dict[str, 
         known = {name: name for name in sheet} | names
         names = {column: name for column, name in known.items() if _find(name, wanted)}
     elif not names:
-        names = {name: name for name in sheet if not _BOOKKEEPING.fullmatch(name_key(name))}
-        names = {name: name for name in names if not _is_label(sheet[name])}
+        names = {name: name for name in sheet if _may_be_parameter(sheet[name])}
     if not names:
         raise InputError("none of its columns is a parameter.")
     return names
 
 
-def _is_label(column: pd.Series) -> bool:
-    """Whether it has words, and none twice: a run's name or folder, and no choice."""
-    filled = column[column != ""]
-    return filled.is_unique and bool(filled.str.contains(r"[^\W\deE]").all())
+def _may_be_parameter(column: pd.Series) -> bool:
+    """Not if it is bookkeeping, another metric, or words of which none comes twice: run names."""
+    heading, filled = name_key(str(column.name)), column[column != ""]
+    if _BOOKKEEPING.fullmatch(heading):
+        return False
+    if filled.str.contains(r"[^\W\deE]").all():
+        return not filled.is_unique
+    return not _METRIC.search(heading)
 
 
 def _direction(score: str, path: Path, option: PerTable) -> str:

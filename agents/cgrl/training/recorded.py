@@ -63,12 +63,12 @@ class RecordedTrainer:
         return Policy.load(path)
 
     def _judge(self, policy: Policy, task: RecordedTask, held_out: list[str]) -> list[float]:
-        """Each study's mean regret over the second half of the budget, as a user would run it."""
+        """Each study's mean regret over all evaluations: finding a good one sooner counts too."""
         budget = self.settings.budget
         changes = {n: v for n, v in self.settings.search.items() if n != "initial_design"}
         settings = settings_for(policy, budget, preset=self.settings.preset, **changes)
         curves = regret_curves(policy, task, held_out, budget, settings)
-        return curves[..., budget // 2 :].mean(axis=(0, 2)).tolist()
+        return curves.mean(axis=(0, 2)).tolist()
 
 
 def old_winners(task: RecordedTask) -> Policy:

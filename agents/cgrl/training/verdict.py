@@ -32,7 +32,7 @@ class Verdict:
             )
         best = self._of(self.best)
         lines = [
-            f"Mean regret over evaluations {self.budget // 2 + 1} to {self.budget}, on models of "
+            f"Mean regret over the first {self.budget} evaluations, on models of "
             f"{len(best)} held-out studies:"
         ]
         for start in sorted(self.regrets, key=lambda start: start != self.best):
