@@ -50,7 +50,7 @@ def test_scikit_learns_estimator_checks(search, monkeypatch):
         # Some array API checks are for GPUs and their libraries.
         needs_gpu = (SkipTest,) if check.func.__name__.startswith("check_array_api") else ()
         # With a CUDA build of torch and no GPU, scikit-learn fails where it should skip.
-        lacks_gpu = "cuda" in map(str, check.keywords.values()) and not torch.cuda.is_available()
+        lacks_gpu = "cuda" in repr(check.keywords) and not torch.cuda.is_available()
         if check.func.__name__ not in LEFT_OUT and not lacks_gpu:
             with contextlib.suppress(*needs_gpu):
                 check(estimator)
