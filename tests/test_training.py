@@ -67,6 +67,15 @@ def test_a_run_has_its_settings_and_curves_and_is_what_evaluate_scores(capsys):
     assert final["cgrl"] < 0.5 * min(final["cold"], final["random"])
 
 
+def test_evaluate_compares_several_runs():
+    runs = [train(*SHORT, "--algo", algo, "-n", 200).path for algo in ("ppo", "a2c")]
+    options = ["--methods", "cgrl", "--budget", "2", "--seeds", "1", "-j", "1"]
+    assert main(["evaluate", "--policy", *map(str, runs), *options]) == 0
+    losses = pd.read_csv("results/synthetic_1/evaluations.csv").groupby("method")["loss"].sum()
+    assert list(losses.index) == ["a2c/synthetic_1", "ppo/synthetic_1"]
+    assert losses.is_unique
+
+
 @pytest.mark.parametrize("algo", ["ppo", "td3"])
 def test_ctrl_c_saves_and_the_run_resumes(algo):
     command = [sys.executable, ROOT / "train.py", *SHORT, "--algo", algo, "-n", "10000000"]

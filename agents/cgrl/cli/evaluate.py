@@ -5,6 +5,7 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
+from cgrl.baselines.method import Method
 from cgrl.baselines.registry import METHODS, find_method
 from cgrl.benchmark.suites import SUITES, Instance, find_suite, split_suite
 from cgrl.cli.assignments import parse_assignments
@@ -23,7 +24,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--split", default="test", help="with --env (default: test)")
     add("--objective", nargs="+", metavar="NAME=VALUE", help="with --env: weights of outputs")
     add("--task", nargs="+", metavar="NAME=VALUE", help="with --env: the task's options")
-    add("--policy", help="a file, run folder or shipped name (default with --env: the latest run)")
+    add(
+        "--policy",
+        nargs="+",
+        default=[],
+        help="files, run folders or shipped names (default with --env: the latest run)",
+    )
     add(
         "--methods",
         nargs="+",
@@ -50,13 +56,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     from cgrl.benchmark.comparison import Comparison
 
-    title, suite, policy = _suite(options) if options.suite else _environment(options)
-    names = options.methods or (["cgrl", "cold", "random"] if policy else ["cold", "random"])
-    methods = [find_method(name, policy) for name in names]
+    title, suite, policies = _suite(options) if options.suite else _environment(options)
+    names = options.methods or (["cgrl", "cold", "random"] if policies else ["cold", "random"])
+    methods = [method for name in names for method in _methods(name, policies)]
     comparison = Comparison(methods, suite, options.budget, options.seeds)
     others = [replace(comparison, methods=methods[:1], budget=n) for n in options.also_budgets]
     if "cgrl" in names or not options.methods:
-        print(f"Policy: {policy or 'none, so every search starts cold'}", flush=True)
+        print(
+            f"Policy: {', '.join(map(str, policies)) or 'none, so every search starts cold'}",
+            flush=True,
+        )
     usual = 1 if any(i.task.needs_whole_machine for i in suite) else os.cpu_count() or 1
     workers = usual if options.workers is None else options.workers
     require_count("workers", workers)
@@ -78,23 +87,34 @@ def run(options: argparse.Namespace) -> int:
     return 1 if outcome.failed.any() else 0
 
 
-def _suite(options: argparse.Namespace) -> tuple[str, list[Instance], Path | None]:
+def _methods(name: str, policies: list[Path]) -> list[Method]:
+    """With several policies, "cgrl" stands for each, under the end of its path."""
+    if name != "cgrl" or len(policies) < 2:
+        return [find_method(name, next(iter(policies), None))]
+    places = [path.parent if RunFolder.holding(path) else path for path in policies]
+    labels = ["/".join(place.parts[-2:]) for place in places]
+    labels = labels if len(set(labels)) == len(labels) else list(map(str, places))
+    pairs = zip(policies, labels, strict=True)
+    return [replace(find_method(name, path), name=label) for path, label in pairs]
+
+
+def _suite(options: argparse.Namespace) -> tuple[str, list[Instance], list[Path]]:
     if options.objective or options.task or options.split != "test":
         raise InputError("--objective, --task and --split go with --env. A suite fixes them.")
-    policy = find_policy(options.policy) if options.policy else None
-    return short_name(options.suite), find_suite(options.suite), policy
+    policies = list(map(find_policy, options.policy))
+    return short_name(options.suite), find_suite(options.suite), policies
 
 
-def _environment(options: argparse.Namespace) -> tuple[str, list[Instance], Path | None]:
+def _environment(options: argparse.Namespace) -> tuple[str, list[Instance], list[Path]]:
     env, task_options = options.env, parse_assignments(options.task)
     if options.objective:
         task_options["objective"] = parse_assignments(options.objective)
-    policy = find_policy(options.policy) if options.policy else None
-    if policy:
-        run = RunFolder.holding(policy)
+    if policies := list(map(find_policy, options.policy)):
+        run = RunFolder.holding(policies[0])
     else:
         run = RunFolder.latest(options.log_folder, env)
         policy = run.policy if run else shipped_policies().get(env)
+        policies = [policy] if policy else []
     if run:
         trained = run.read_settings()
         env = env or trained.env
@@ -107,4 +127,4 @@ def _environment(options: argparse.Namespace) -> tuple[str, list[Instance], Path
     if env is None:
         raise InputError("There is no training run to score. Give --env or --suite.")
     suite = split_suite(env, options.split, task_options)
-    return f"{short_name(env)} ({options.split} split)", suite, policy
+    return f"{short_name(env)} ({options.split} split)", suite, policies

@@ -102,6 +102,12 @@ def _tune(
     catch = (catch,) if isinstance(catch, type) else tuple(catch)
     sampler = CGRLSampler(seed, policy, budget=budget, space=space, **settings)
     study = open_study(storage, study_name, direction, sampler, space)
+    if stored := len(study.get_trials(deepcopy=False)):
+        _logger.warning(
+            "Resuming the study %r from %d trials. Another objective needs another study_name.",
+            study_name,
+            stored,
+        )
     with tqdm(total=budget, unit="trial", disable=not progress) as bar:
         queue = TrialQueue(study, sampler, space, budget, timeout, bar)
 
