@@ -47,7 +47,8 @@ def test_chisiec_is_downloaded_once_and_checked(chisiec, tmp_path, monkeypatch):
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_file_as_windows_saves_it_reads_the_same(encoding, tmp_path):
     expected, path = load_corpus(write_corpus(tmp_path)), tmp_path / "train.json"
-    path.write_text(json.dumps(json.loads(path.read_bytes()), indent=1), encoding, newline="\r\n")
+    text = json.dumps(json.loads(path.read_bytes(), parse_int=float), indent=1)  # as pandas has it
+    path.write_text(text, encoding, newline="\r\n")
     assert load_corpus(tmp_path) == expected
 
 

@@ -125,6 +125,7 @@ def _examples(record: Any, labels: Collection[str] | None) -> Iterator[Example]:
 
 def _field(entry: Any, name: str, kind: type, owner: str) -> Any:
     value = entry.get(name) if isinstance(entry, dict) else None
+    value = int(value) if type(value) is float and value.is_integer() else value
     if type(value) is not kind:
         wanted = {str: "a string", int: "a whole number", list: "a list"}[kind]
         raise InputError(f"{owner} needs {wanted} as {name!r}, not {value!r:.60}")
