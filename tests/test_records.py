@@ -222,7 +222,8 @@ def test_scikit_learns_results_keep_none_branches_and_direction():
 def test_a_halving_search_counts_its_first_round():
     grid = {"max_depth": [1, 2, 3], "min_samples_leaf": [1, 3, 9]}
     search = HalvingGridSearchCV(DecisionTreeClassifier(), grid, cv=2, random_state=0)
-    results = pd.DataFrame(search.fit(*load_wine(return_X_y=True)).cv_results_)
+    search.fit(*load_wine(return_X_y=True))
+    results = pd.DataFrame(getattr(search, "all_cv_results_", search.cv_results_))  # from 1.10
     results.to_csv("cv.csv")
     first = results[results["iter"] == 0].mean_test_score
     assert sorted(read_runs("cv.csv").studies[0].losses) == pytest.approx(sorted(-first))
