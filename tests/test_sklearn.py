@@ -185,5 +185,7 @@ def test_an_interrupted_search_resumes_and_other_data_gets_a_study_of_its_own(tm
     CGRLSearchCV(Counted(), space, **options).fit(x[:, :2], y)
     names = read_runs(tmp_path / "runs.db").names
     assert len(names) == 2
+    narrower = CGRLSearchCV(Counted(), space | {"C": stats.loguniform(0.01, 0.02)}, **options)
+    assert narrower.fit(x, y).best_params_["C"] <= 0.02
     with pytest.raises(InputError, match="another estimator, data"):
         CGRLSearchCV(Counted(), space, study_name=names[0], **options).fit(x[:, :2], y)

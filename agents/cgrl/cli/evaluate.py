@@ -62,10 +62,8 @@ def run(options: argparse.Namespace) -> int:
     comparison = Comparison(methods, suite, options.budget, options.seeds)
     others = [replace(comparison, methods=methods[:1], budget=n) for n in options.also_budgets]
     if "cgrl" in names or not options.methods:
-        print(
-            f"Policy: {', '.join(map(str, policies)) or 'none, so every search starts cold'}",
-            flush=True,
-        )
+        shown = ", ".join(map(str, policies)) or "none, so every search starts cold"
+        print(f"Policy: {shown}", flush=True)
     usual = 1 if any(i.task.needs_whole_machine for i in suite) else os.cpu_count() or 1
     workers = usual if options.workers is None else options.workers
     require_count("workers", workers)

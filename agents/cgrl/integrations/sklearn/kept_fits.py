@@ -20,7 +20,7 @@ _PROBLEM = "problem"
 
 class KeptFits:
     def __init__(self, storage: Any, name: str | None, problem: str, space: Space) -> None:
-        """`problem` is a hash of the estimator, the data, the folds and the scoring."""
+        """`problem` is a hash of the estimator, space, data, folds and scoring."""
         self._space, self._problem = space, problem
         self._study = open_study(storage, name or f"search-{problem[:12]}", "maximize", None, space)
 
@@ -30,7 +30,7 @@ class KeptFits:
             if kept is None or kept[_PROBLEM] != self._problem:
                 raise InputError(
                     f"The stored study {self._study.study_name!r} is of another estimator, data, "
-                    "folds or scoring. Pass another study_name, or none."
+                    "space, folds or scoring. Pass another study_name, or none."
                 )
             fits = [ValueError(fit) if isinstance(fit, str) else fit for fit in kept["fits"]]
             yield stored_config(trial.params, self._space), fits

@@ -19,6 +19,7 @@ from cgrl.optimizer import Optimizer
 from cgrl.policy import PolicySource
 from cgrl_env.errors import InputError
 from cgrl_env.space import Config, Space
+from cgrl_env.space.stored import dump_space
 
 
 class CGRLSearchCV(RandomizedSearchCV):
@@ -31,7 +32,7 @@ class CGRLSearchCV(RandomizedSearchCV):
     Args:
         policy: a shipped policy's name, or a policy file.
         storage: as for `cgrl.minimize`. Each candidate is kept there, and `fit` resumes from them.
-        study_name: by default a hash of the estimator, the data, the folds and the scoring.
+        study_name: by default a hash of the estimator, space, data, folds and scoring.
     """
 
     _parameter_constraints = RandomizedSearchCV._parameter_constraints | {
@@ -85,12 +86,11 @@ class CGRLSearchCV(RandomizedSearchCV):
 
     def fit(self, X: Any, y: Any = None, **params: Any) -> Any:
         """As `RandomizedSearchCV.fit`."""
-        self._inputs = X, y, params
+        self._inputs, self._folds = (X, y, params), []
         try:
             return super().fit(X, y, **params)
         finally:  # a fitted search is often pickled, and must not hold the data
-            del self._inputs
-            vars(self).pop("_folds", None)
+            del self._inputs, self._folds
 
     def _run_search(self, evaluate_candidates: Callable[..., Any], *, callback_ctx: Any) -> None:
         space, to_params = read_space(self.param_distributions)
@@ -148,9 +148,9 @@ class CGRLSearchCV(RandomizedSearchCV):
         if self.storage is None:
             return None
         followed = self.refit if isinstance(self.refit, str) else None
-        scoring = self.scoring, followed, self.error_score, self.return_train_score
+        fixed = dump_space(space), self.scoring, followed, self.error_score, self.return_train_score
         try:
-            problem = joblib.hash((clone(self.estimator), self._inputs, self._folds, scoring))
+            problem = joblib.hash((clone(self.estimator), self._inputs, self._folds, *fixed))
         except (pickle.PicklingError, TypeError) as error:
             if self.study_name is None:
                 raise InputError(
