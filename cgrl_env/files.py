@@ -39,6 +39,10 @@ def new_folder(parent: Path, stem: str) -> Path:
     return parent / f"{stem}_{number}"
 
 
+def format_header(kind: str, version: int) -> dict[str, Any]:
+    return {"format": f"cgrl-{kind}", "version": version}
+
+
 def require_format(header: Any, kind: str, version: int, path: os.PathLike[str] | str) -> None:
     """Check the `format` and `version` that each of our files starts with."""
     if not isinstance(header, dict) or header.get("format") != f"cgrl-{kind}":
@@ -51,7 +55,7 @@ def require_format(header: Any, kind: str, version: int, path: os.PathLike[str] 
 
 
 def write_json(path: Path, kind: str, version: int, content: dict[str, Any]) -> None:
-    header = {"format": f"cgrl-{kind}", "version": version}
+    header = format_header(kind, version)
     with replacing(path) as file:
         file.write(json.dumps(header | content, indent=2, ensure_ascii=False).encode() + b"\n")
 
@@ -69,7 +73,7 @@ def write_arrays(
     path: Path, kind: str, version: int, header: dict[str, Any], arrays: dict[str, Any]
 ) -> None:
     """An .npz file of plain arrays, with JSON as the array `header`."""
-    text = json.dumps({"format": f"cgrl-{kind}", "version": version} | header)
+    text = json.dumps(format_header(kind, version) | header)
     with replacing(path) as file:
         np.savez_compressed(file, allow_pickle=False, header=np.array(text), **arrays)
 

@@ -22,6 +22,7 @@ from cgrl.cli import main
 from cgrl.lora import Entity, Example, LoraTask, load_classifier, optuna_objective, write_result
 from cgrl_env.tasks.lora.corpus import load_corpus
 from cgrl_env.tasks.lora.encoding import encode
+from cgrl_env.tasks.lora.trials import best_trial
 from support import ENCODER, ROOT, code_of, write_corpus
 
 peft = pytest.importorskip("peft")
@@ -244,7 +245,7 @@ def test_the_environment_and_evaluate_run_on_it(tiny, data, capsys):
     env = gym.make("cgrl_env:cgrl/lora-chisiec-v0", budget=1, data=data, model=model, **SMALL)
     env.reset(seed=0)
     info = env.step(env.action_space.sample())[4]
-    assert info["loss"] == 1 - env.unwrapped.task.trials.best().composite_f1
+    assert info["loss"] == 1 - best_trial(env.unwrapped.task.trials.all()).composite_f1
     methods = ["--methods", "cold", "ppo-basic", "hyperband"]
     assert main(["evaluate", *flags(data, model), *methods, "--budget=3", "--seeds=1", "-j1"]) == 0
     assert len(list(Path("results/jobs").glob("*/adapter/adapter_model.safetensors"))) == 3

@@ -19,7 +19,7 @@ from cgrl.baselines.method import Method, source_digest
 from cgrl.baselines.problem import BudgetSpent, Problem
 from cgrl.benchmark.suites import Instance
 from cgrl.lora import LoraTask, write_result
-from cgrl_env.files import replacing, require_format
+from cgrl_env.files import format_header, replacing, require_format
 from cgrl_env.loading import load_object
 from cgrl_env.space.stored import dump_space
 
@@ -91,7 +91,7 @@ class Job:
         }
 
     def save(self, folder: Path, result: Result) -> None:
-        header = {"format": "cgrl-result", "version": FORMAT_VERSION}
+        header = format_header("result", FORMAT_VERSION)
         content = {**header, "method": self.method.name, **self.identity, **result}
         with replacing(self.path(folder)) as file:
             file.write(json.dumps(content).encode() + b"\n")

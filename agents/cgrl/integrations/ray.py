@@ -15,7 +15,7 @@ from cgrl.optimizer import Optimizer, Trial
 from cgrl.policy import PolicySource, as_policy
 from cgrl.spaces import as_space
 from cgrl_env.errors import InputError
-from cgrl_env.files import replacing, require_format
+from cgrl_env.files import format_header, replacing, require_format
 from cgrl_env.space import Choice, Float, Int, Parameter, Space
 
 FORMAT_VERSION = 1
@@ -137,7 +137,7 @@ class CGRLSearcher(Searcher):
             "longest": self._longest,
         }
         with replacing(Path(checkpoint_path)) as file:
-            cloudpickle.dump({"format": "cgrl-searcher", "version": FORMAT_VERSION} | state, file)
+            cloudpickle.dump(format_header("searcher", FORMAT_VERSION) | state, file)
 
     def restore(self, checkpoint_path: str) -> None:
         """Like Tune's own state, the checkpoint is a pickle: restore only experiments you trust."""

@@ -11,7 +11,7 @@ from cgrl_env.files import read_json, write_csv, write_json
 from cgrl_env.space import Space
 from cgrl_env.tasks.lora.scores import Scores
 from cgrl_env.tasks.lora.task import LoraTask
-from cgrl_env.tasks.lora.trials import LoraTrial
+from cgrl_env.tasks.lora.trials import LoraTrial, best_trial
 
 if TYPE_CHECKING:
     from cgrl_env.tasks.lora.classifier import RelationClassifier
@@ -32,7 +32,8 @@ def write_result(task: LoraTask, folder: str | os.PathLike[str]) -> dict[str, An
     from cgrl.lora.picture import draw_search
     from cgrl_env.tasks.lora.classifier import RelationClassifier
 
-    folder, trials, best = Path(folder), task.trials.all(), task.trials.best()
+    folder, trials = Path(folder), task.trials.all()
+    best = best_trial(trials)
     if best is None or best.scores is None:
         last = f" The last one ended with {trials[-1].error}." if trials else ""
         raise InputError(f"None of the {len(trials)} trials gave a fully trained adapter.{last}")

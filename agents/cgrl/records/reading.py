@@ -111,7 +111,7 @@ def _merge(found: Sequence[PastStudy | Skipped], space: Space | None) -> Records
     past = _usable(past, skipped)
     # A copy in training would tell the answers of a study that is held out.
     originals: dict[bytes, str] = {}
-    for study in list(past):
+    for study in past:
         original = originals.setdefault(_signature(arrays[study.name]), study.name)
         if original != study.name:
             skipped.append(Skipped(study.name, f"it repeats {original}"))

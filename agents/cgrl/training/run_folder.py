@@ -37,9 +37,8 @@ class RunFolder:
             run = cls(path.parent)
             if run.policy.is_file():
                 settings = run.read_settings()
-                if not settings.online and short_name(env or settings.env) == short_name(
-                    settings.env
-                ):
+                matches = not env or short_name(env) == short_name(settings.env)
+                if matches and not settings.online:
                     return run
         return None
 

@@ -47,16 +47,13 @@ class TrialFolder:
         """In the order in which they started."""
         return sorted(map(self._read, self.path.glob("*.json")), key=lambda trial: trial.started)
 
-    def best(self) -> LoraTrial | None:
-        return _best(self.all())
-
     def adapter(self, trial: LoraTrial) -> Path:
         return self._place(trial.config, trial.share)
 
     def add(self, trial: LoraTrial, save_adapter: Callable[[Path], None] | None) -> None:
         self.path.mkdir(parents=True, exist_ok=True)
         trials = [*self.all(), trial]
-        best = _best(trials)
+        best = best_trial(trials)
         if save_adapter and best is trial:
             save_adapter(self.adapter(trial))  # first, so that the best trial always has one
         content = asdict(trial) | {"scores": trial.scores and trial.scores._asdict()}
@@ -80,6 +77,6 @@ class TrialFolder:
         return LoraTrial(**content["trial"] | {"scores": scores and Scores(**scores)})
 
 
-def _best(trials: list[LoraTrial]) -> LoraTrial | None:
+def best_trial(trials: list[LoraTrial]) -> LoraTrial | None:
     whole = [trial for trial in trials if trial.scores and trial.share == 1]
     return max(whole, key=lambda trial: (trial.composite_f1, -trial.started), default=None)

@@ -57,9 +57,8 @@ class RecordedTask(VectorTask):
         joint = JointModel(space, self.studies)
         self._instances = {s.name: _Instance(s, joint, i) for i, s in enumerate(self.studies)}
         rng, resampled = np.random.default_rng(0), []
-        for number in range(
-            max(_TRAINING_INSTANCES - len(self.studies), 0) + _VALIDATION_INSTANCES
-        ):
+        lacking = max(_TRAINING_INSTANCES - len(self.studies), 0)
+        for number in range(_VALIDATION_INSTANCES + lacking):
             original = self._instances[self.studies[number % len(self.studies)].name]
             name = f"{original.study.name}~{number}"
             while name in records.names:
