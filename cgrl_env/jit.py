@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
@@ -12,13 +12,11 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-
 # Reordering lets sums use vector instructions. NaN and infinity keep their meaning.
 _REORDER = {"reassoc", "contract", "arcp", "nsz"}
 
 
-def _compile(function: Function, **options: Any) -> Function:
+def _compile[Function: Callable[..., Any]](function: Function, **options: Any) -> Function:
     jit = functools.partial(numba.njit, function, error_model="numpy", **options)
     try:
         return cast(Function, jit(cache=True))
@@ -26,11 +24,11 @@ def _compile(function: Function, **options: Any) -> Function:
         return cast(Function, jit(cache=False))
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a loop whose rounding doesn't matter."""
     return _compile(function, fastmath=_REORDER)
 
 
-def exact_kernel(function: Function) -> Function:
+def exact_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a loop that must round the same way wherever it is called."""
     return _compile(function, fastmath=False)

@@ -70,7 +70,7 @@ class Policy:
             raise InputError("the policy's last layer doesn't fit its space")
 
     @classmethod
-    def from_points(cls, space: Space, points: Floats) -> "Policy":
+    def from_points(cls, space: Space, points: Floats) -> Policy:
         """The policy that tries up to 16 points in order, and then steps aside."""
         points = points[:OPENING]
         weight = np.zeros((len(space), observation_size(len(space))), np.float32)
@@ -124,7 +124,7 @@ class Policy:
         write_arrays(Path(path), *_FORMAT, header, arrays)
 
     @classmethod
-    def load(cls, source: str | os.PathLike[str]) -> "Policy":
+    def load(cls, source: str | os.PathLike[str]) -> Policy:
         """A shipped policy by its name, a policy file, or a run folder. No code in it is run."""
         with reading_arrays(find_policy(source), *_FORMAT, MAX_BYTES) as (header, arrays):
             layers = [

@@ -33,10 +33,10 @@ class Pool(NamedTuple):
     points: Floats
     kinds: Ints
 
-    def take(self, rows: Any) -> "Pool":
+    def take(self, rows: Any) -> Pool:
         return Pool(self.points[rows], self.kinds[rows])
 
-    def join(self, other: "Pool") -> "Pool":
+    def join(self, other: Pool) -> Pool:
         kinds = np.concatenate([self.kinds, other.kinds])
         return Pool(np.concatenate([self.points, other.points]), kinds)
 

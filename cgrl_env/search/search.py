@@ -138,7 +138,7 @@ class Search:
             return True
         return self._any_point(self._known(pending), None).is_new
 
-    def _cold_at(self, step: int) -> "Search | None":
+    def _cold_at(self, step: int) -> Search | None:
         """The search that has its turn after a policy's opening, and knows nothing of it.
 
         A misleading opening can settle the surrogate in a poor basin that it never leaves.

@@ -205,7 +205,9 @@ class Space:
         left, right = (
             map(self.parameters[self.names[column]].value, numbers[:, column]) for column in columns
         )
-        compared = np.fromiter(map(COMPARISONS[relation.comparison], left, right), bool)
+        compared = np.fromiter(
+            map(COMPARISONS[relation.comparison], left, right, strict=True), bool
+        )
         return compared & active[:, columns].all(axis=1)
 
 

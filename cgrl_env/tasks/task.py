@@ -53,7 +53,7 @@ class Task(ABC):
         """The loss after a share `fidelity` of the full training, for multi-fidelity methods."""
         raise InputError(f"{type(self).__name__} has no fidelity.")
 
-    def keeping_trials_in(self, folder: Path) -> "Task":
+    def keeping_trials_in(self, folder: Path) -> Task:
         """A costly task returns a copy that stores each loss in `folder`, and answers from there.
 
         A search that is run again with its seed then resumes without repeating an evaluation.

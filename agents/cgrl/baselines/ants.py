@@ -10,7 +10,7 @@ class _Cube:
     def __init__(self, problem: Problem) -> None:
         self._problem = problem
 
-    def __deepcopy__(self, memo: object) -> "_Cube":
+    def __deepcopy__(self, memo: object) -> _Cube:
         return self  # pygmo copies its problems, and a copy would keep its own evaluations
 
     def fitness(self, point: np.ndarray) -> list[float]:

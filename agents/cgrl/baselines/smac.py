@@ -30,7 +30,7 @@ def smac(problem: Problem) -> None:
         for _ in range(problem.budget):
             try:
                 trial = optimiser.ask()
-            except (StopIteration, ConfigurationSpaceExhaustedException):
+            except StopIteration, ConfigurationSpaceExhaustedException:
                 return
             parameters = problem.space.parameters
             config = {n: _value(parameters[n], code) for n, code in dict(trial.config).items()}

@@ -47,7 +47,7 @@ class Comparison:
             except InputError as error:
                 raise InputError(f"Method {method.name!r} can't run on {env}: {error}") from None
 
-    def run(self, folder: Path, workers: int, ray_address: str | None = None) -> "Outcome":
+    def run(self, folder: Path, workers: int, ray_address: str | None = None) -> Outcome:
         # Seed by seed, so that a run which is cut short has whole rounds to show.
         rounds = product(range(self.seeds), self.suite, self.methods)
         jobs = [Job(method, instance, self.budget, seed) for seed, instance, method in rounds]

@@ -73,7 +73,7 @@ class Job:
             seconds = time.process_time() - started
             if isinstance(task, LoraTask):
                 write_result(task, self.own_folder(folder))
-        except (Exception, SystemExit):
+        except Exception, SystemExit:
             return {"error": traceback.format_exc()}
         done, space = problem.evaluations, problem.space
         numbers = space.numbers(np.reshape(done.points, (-1, len(space))))
@@ -101,7 +101,7 @@ class Job:
         path = self.path(folder)
         try:
             result = json.loads(path.read_bytes())
-        except (FileNotFoundError, ValueError):
+        except FileNotFoundError, ValueError:
             return None
         require_format(result, "result", FORMAT_VERSION, path)
         return result

@@ -73,7 +73,7 @@ class _ProcessPool:
         try:
             worker.pipe.send((job, folder))
             return worker.pipe.recv()
-        except (EOFError, OSError):
+        except EOFError, OSError:
             worker.process.join()
             if not self._closed:
                 self._workers[slot] = _Worker()

@@ -16,6 +16,6 @@ def parse_assignments(assignments: Iterable[str] | None) -> dict[str, Any]:
             raise InputError(f"{assignment!r} should look like NAME=VALUE.")
         try:
             values[name] = ast.literal_eval({"true": "True", "false": "False"}.get(text, text))
-        except (ValueError, SyntaxError):
+        except ValueError, SyntaxError:
             values[name] = text
     return values

@@ -27,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--space", help="a ConfigSpace JSON file, or file.py:NAME (default: infer)")
 
 
-def read_records(options: argparse.Namespace) -> "Records | None":
+def read_records(options: argparse.Namespace) -> Records | None:
     given: dict[str, Any] = {n: getattr(options, n) for n in _OPTIONS if getattr(options, n)}
     if not options.runs:
         if given:

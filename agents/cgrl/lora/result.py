@@ -77,7 +77,7 @@ def describe_result(result: dict[str, Any]) -> str:
     return "\n".join(lines)
 
 
-def load_classifier(folder: str | os.PathLike[str]) -> "RelationClassifier":
+def load_classifier(folder: str | os.PathLike[str]) -> RelationClassifier:
     """A saved adapter on its base model. Its `predict` takes a list of `Example`s."""
     require_extra("lora", "Loading an adapter", "transformers", "peft")
     from cgrl_env.tasks.lora.classifier import RelationClassifier

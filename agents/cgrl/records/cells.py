@@ -69,5 +69,5 @@ def _values(cells: pd.Series, mark: str, numeric: pd.Series) -> np.ndarray:
             return float(cell.translate(plain)) / (100 if cell.endswith("%") else 1)
         return np.nan if cell.lower() in _BLANKS else _WORDS.get(cell.lower(), cell)
 
-    values = list(map(value, cells.tolist(), numeric.tolist()))
+    values = list(map(value, cells.tolist(), numeric.tolist(), strict=True))
     return np.array(values, float if all(type(item) is float for item in values) else object)

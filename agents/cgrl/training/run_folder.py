@@ -25,13 +25,13 @@ class RunFolder:
         self._validations = self.path / "validations.json"
 
     @classmethod
-    def create(cls, root: Path, settings: TrainingSettings) -> "RunFolder":
+    def create(cls, root: Path, settings: TrainingSettings) -> RunFolder:
         folder = cls(new_folder(root / settings.algo, short_name(settings.env)))
         folder.write_settings(settings)
         return folder
 
     @classmethod
-    def latest(cls, root: Path, env: str | None) -> "RunFolder | None":
+    def latest(cls, root: Path, env: str | None) -> RunFolder | None:
         """The newest run with a policy. Online runs don't count: they have seen their instance."""
         for path in sorted(root.glob("*/*/settings.json"), key=lambda p: -p.stat().st_mtime_ns):
             run = cls(path.parent)
@@ -43,7 +43,7 @@ class RunFolder:
         return None
 
     @classmethod
-    def holding(cls, policy: Path) -> "RunFolder | None":
+    def holding(cls, policy: Path) -> RunFolder | None:
         run = cls(policy.parent)
         return run if run.policy == policy and run._settings.is_file() else None
 

@@ -89,7 +89,7 @@ class TrainingSettings:
         search_settings(self.preset, **self.search)
         reward_weights(**self.reward)
 
-    def resolved(self) -> "TrainingSettings":
+    def resolved(self) -> TrainingSettings:
         """With every default spelled out, so that a later release resumes the same run."""
         if self.online:
             return self

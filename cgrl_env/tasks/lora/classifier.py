@@ -44,7 +44,7 @@ class RelationClassifier:
     @classmethod
     def load(
         cls, folder: str | os.PathLike[str], backbone: Backbone | None = None
-    ) -> "RelationClassifier":
+    ) -> RelationClassifier:
         """On `backbone`, if the adapter's base model is loaded already."""
         content = read_json(Path(folder) / _DESCRIPTION, "adapter", FORMAT_VERSION)
         if not (Path(folder) / "adapter_model.safetensors").is_file():  # peft would try a pickle

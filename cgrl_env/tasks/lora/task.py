@@ -73,7 +73,7 @@ class LoraTask(Task):
         self._load = functools.cache(self._new_fine_tuner)  # copies share it
 
     @property
-    def fine_tuner(self) -> "FineTuner":
+    def fine_tuner(self) -> FineTuner:
         """Holds the base model, which is loaded on first use."""
         with self._turn:
             return self._load()
@@ -83,7 +83,7 @@ class LoraTask(Task):
         return self.evaluate(config).composite_f1
 
     def evaluate(
-        self, config: Config, share: float = 1.0, on_epoch: "EpochCallback | None" = None
+        self, config: Config, share: float = 1.0, on_epoch: EpochCallback | None = None
     ) -> LoraTrial:
         """The trial of `config`, trained now unless it is kept already.
 
@@ -111,17 +111,17 @@ class LoraTask(Task):
         """A survey would cost thousands of trials. So regret is the points of F1 short of 100."""
         return Scale(0.0, 1.0)
 
-    def keeping_trials_in(self, folder: Path) -> "LoraTask":
+    def keeping_trials_in(self, folder: Path) -> LoraTask:
         task = copy.copy(self)
         task.trials = TrialFolder(folder / "trials", self._identity)
         return task
 
-    def _new_fine_tuner(self) -> "FineTuner":
+    def _new_fine_tuner(self) -> FineTuner:
         from cgrl_env.tasks.lora.fine_tuner import FineTuner
 
         return FineTuner(self.recipe, self.corpus)
 
-    def _train(self, config: Config, share: float, on_epoch: "EpochCallback | None") -> LoraTrial:
+    def _train(self, config: Config, share: float, on_epoch: EpochCallback | None) -> LoraTrial:
         from cgrl_env.tasks.lora.fine_tuner import fails_the_trial
 
         tuner, started = self.fine_tuner, time.time()

@@ -51,7 +51,7 @@ class Records:
     def names(self) -> list[str]:
         return [study.name for study in self.studies]
 
-    def without(self, names: Collection[str]) -> "Records":
+    def without(self, names: Collection[str]) -> Records:
         return Records(self.space, [study for study in self.studies if study.name not in names])
 
     def digest(self) -> str:
@@ -68,7 +68,7 @@ class Records:
         write_arrays(Path(path), *_FORMAT, header, arrays)
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> "Records":
+    def load(cls, path: str | os.PathLike[str]) -> Records:
         with reading_arrays(Path(path), *_FORMAT, 17 * MAX_VALUES) as (header, arrays):
             studies = [
                 Study(name, arrays[f"numbers_{index}"], arrays[f"losses_{index}"])

@@ -67,7 +67,7 @@ def _difference(study: optuna.Study, direction: str, space: Space) -> str | None
     return None
 
 
-def parse_url(url: str) -> "sqlalchemy.URL":
+def parse_url(url: str) -> sqlalchemy.URL:
     """A database's URL, or the path of a SQLite file."""
     import sqlalchemy
 
@@ -75,7 +75,7 @@ def parse_url(url: str) -> "sqlalchemy.URL":
         return sqlalchemy.URL.create("sqlite", database=url)
     try:
         address = sqlalchemy.make_url(url)
-    except (sqlalchemy.exc.ArgumentError, ValueError):
+    except sqlalchemy.exc.ArgumentError, ValueError:
         raise InputError("A storage is a file, or a URL such as sqlite:///runs.db.") from None
     if "@" in f"{address.host}{address.database}" and address.get_backend_name() != "sqlite":
         # The rest of the password would be taken for the host, and shown in the driver's error.
@@ -83,7 +83,7 @@ def parse_url(url: str) -> "sqlalchemy.URL":
     return address
 
 
-def engine_options(address: "sqlalchemy.URL") -> dict[str, Any]:
+def engine_options(address: sqlalchemy.URL) -> dict[str, Any]:
     options: dict[str, Any] = {
         "sqlite": {"connect_args": {"timeout": _SQLITE_WAIT_SECONDS}},
         "postgresql": {"client_encoding": "utf8"},  # or a database in the C locale gives bytes
@@ -92,7 +92,7 @@ def engine_options(address: "sqlalchemy.URL") -> dict[str, Any]:
 
 
 @contextlib.contextmanager
-def database_errors(address: "sqlalchemy.URL") -> Iterator[None]:
+def database_errors(address: sqlalchemy.URL) -> Iterator[None]:
     """Turns them into one line that names the storage, but not its password."""
     import sqlalchemy
 
