@@ -70,6 +70,7 @@ class History:
             earlier = self._losses[row] * ((count - 1) / count) if count > 1 else 0.0
             self._losses[row] = earlier + loss / count
         self.steps.append((row, loss))
-        self.stalled = 0 if loss < self.best_loss else self.stalled + 1
-        self.best_loss = min(self.best_loss, loss)
+        best = float(self.losses.min())
+        self.stalled = 0 if best < self.best_loss else self.stalled + 1
+        self.best_loss = best
         self._ranking = self._ranks = None
