@@ -3,8 +3,11 @@
 import difflib
 import importlib.util
 import numbers
+import sys
 from collections.abc import Collection, Iterable
 from typing import Any
+
+_ONLY_UP_TO_3_14 = ("onnxruntime", "pygmo", "ray")  # as the markers in pyproject.toml say
 
 
 class InputError(ValueError):
@@ -32,7 +35,11 @@ def require_count(name: str, value: Any, low: int = 1, high: int = 2**63) -> Non
 
 
 def missing_extra(extra: str, user: str, package: object) -> InputError:
-    return InputError(f'{user} needs {package}. In CGRL\'s folder, run: pip install ".[{extra}]"')
+    """The error for a `package` that `extra` installs, or that CGRL does if `extra` is empty."""
+    if package in _ONLY_UP_TO_3_14 and sys.version_info >= (3, 15):
+        return InputError(f"{user} needs Python 3.14, since {package} has no build for later ones.")
+    target = f'".[{extra}]"' if extra else "."
+    return InputError(f"{user} needs {package}. In CGRL's folder, run: pip install {target}")
 
 
 def require_extra(extra: str, user: str, *modules: str) -> None:

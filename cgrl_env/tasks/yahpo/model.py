@@ -5,7 +5,6 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 
 from cgrl_env.errors import InputError
 from cgrl_env.jit import Floats
@@ -43,6 +42,8 @@ class Model:
         self._first_code = np.cumsum([0, *map(len, codes[:-1])])
 
     def _open(self, content: bytes) -> None:
+        import onnxruntime
+
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.log_severity_level = 3

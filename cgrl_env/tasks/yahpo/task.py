@@ -6,7 +6,7 @@ from numbers import Real
 
 import numpy as np
 
-from cgrl_env.errors import InputError, require_known
+from cgrl_env.errors import InputError, require_extra, require_known
 from cgrl_env.jit import Floats
 from cgrl_env.space import Config, Space
 from cgrl_env.tasks.task import Scale, VectorTask
@@ -26,6 +26,7 @@ class YahpoTask(VectorTask):
 
     def __init__(self, scenario: str, objective: Mapping[str, float] | None = None) -> None:
         require_known("scenario", scenario, catalog())
+        require_extra("", "YAHPO", "onnxruntime")
         facts = self._facts = catalog()[scenario]
         self.model = load_model(scenario, scenario_folder(scenario))
         self.splits = facts["splits"]
