@@ -15,6 +15,11 @@ import numpy as np
 from cgrl_env.errors import InputError
 
 
+def as_path(path: str | os.PathLike[str]) -> Path:
+    """A path that a user gave, with `~` for their home folder."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111, since Path's raises for an unknown user
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` only once it is whole."""

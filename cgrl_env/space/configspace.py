@@ -5,21 +5,24 @@ import math
 import os
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import reduce
 from itertools import product
-from pathlib import Path
 from typing import Any
 
-from cgrl_env.errors import InputError, unknown
+from cgrl_env.errors import InputError, require_known
+from cgrl_env.files import as_path
 from cgrl_env.space.parameters import Choice, Float, Int, Parameter
 from cgrl_env.space.rules import COMPARISONS, Range, Relation
 from cgrl_env.space.space import Space
 
 MAX_CLAUSES = 10_000
-_SYMBOLS = {"EQ": "==", "EQUALS": "==", "LT": "<", "LE": "<=", "GT": ">", "GE": ">=", "NEQ": "!="}
+_SYMBOLS = {"EQ": "==", "NEQ": "!=", "LT": "<", "LE": "<=", "GT": ">", "GE": ">="}
+_SYMBOLS |= {"EQUALS": "==", "LESS": "<", "LESSEQUAL": "<=", "GREATER": ">", "GREATEREQUAL": ">="}
+_OPPOSITES = {"==": "!=", "!=": "==", "<": ">=", "<=": ">", ">": "<=", ">=": "<"}
 
 Entry = Mapping[str, Any]
-Parameters = Mapping[str, Parameter]
-Test = tuple[str, list[Any]] | Relation
+Term = dict[str | Relation, list[Any]]
+"""What must all hold: each named parameter takes one of its values, and each relation is true."""
 
 
 def read_configspace(source: str | os.PathLike[str] | Entry) -> Space:
@@ -29,8 +32,9 @@ def read_configspace(source: str | os.PathLike[str] | Entry) -> Space:
     """
     label = "The ConfigSpace" if isinstance(source, Mapping) else f"ConfigSpace file {source}"
     try:
-        content = source if isinstance(source, Mapping) else json.loads(Path(source).read_bytes())
-        return _space(content)
+        if isinstance(source, Mapping):
+            return _space(source)
+        return _space(json.loads(as_path(source).read_bytes()))
     except KeyError as error:
         raise InputError(f"{label} lacks {error}.") from None
     except (OSError, ValueError, TypeError, AttributeError) as error:
@@ -43,16 +47,9 @@ def _space(content: Entry) -> Space:
         if entry["name"] in parameters:
             raise InputError(f"parameter {entry['name']!r} is defined twice.")
         parameters[entry["name"]] = _parameter(entry)
-    conditions: dict[str, list[Entry]] = {}
-    for entry in content.get("conditions") or []:
-        conditions.setdefault(entry["child"], []).append(entry)
-    for child, entries in conditions.items():
-        if child not in parameters:
-            raise unknown("child", child, parameters)
-        terms = _terms({"type": "AND", "conditions": entries}, parameters)
-        parameters[child] = replace(parameters[child], when=[_clause(term) for term in terms])
-    bans = content.get("forbiddens") or []
-    return Space(parameters, [_ban(term) for ban in bans for term in _terms(ban, parameters)])
+    logic = _Logic(parameters, content.get("conditions") or [])
+    bans = [_ban(term) for ban in content.get("forbiddens") or [] for term in logic.terms(ban)]
+    return Space({n: replace(p, when=logic.when(n)) for n, p in parameters.items()}, bans)
 
 
 def _parameter(entry: Entry) -> Parameter:
@@ -68,60 +65,91 @@ def _parameter(entry: Entry) -> Parameter:
     low, high, log, step = entry["lower"], entry["upper"], entry.get("log", False), entry.get("q")
     if not isinstance(log, bool):
         raise InputError(f"parameter {entry['name']!r} has log={log!r}, not true or false.")
+    on_grid = step is not None and (step != 1 or kind.endswith("_float"))
+    scale: dict[str, Any] = {"log_grid" if on_grid else "log": log}
     if kind.endswith("_int"):
-        return Int(low, high, log=log, step=step or 1)
+        return Int(low, high, step=step or 1, **scale)
     if kind.endswith("_float"):
-        return Float(low, high, log=log, step=step)
+        return Float(low, high, step=step, **scale)
     raise InputError(f"parameter {entry['name']!r} has the unknown type {kind!r}.")
 
 
-def _terms(entry: Entry, parameters: Parameters) -> list[list[Test]]:
-    """A condition or forbidden clause as alternatives, each a list of tests that must all hold."""
-    kind = entry["type"]
-    if kind in ("AND", "OR"):
-        parts = [_terms(part, parameters) for part in entry.get("conditions") or entry["clauses"]]
-        if kind == "OR":
+class _Logic:
+    """Turns nested conditions and forbidden clauses into flat lists of alternatives."""
+
+    def __init__(self, parameters: Mapping[str, Parameter], conditions: list[Entry]) -> None:
+        self._parameters = parameters
+        self._conditions: dict[str, list[Entry]] = {name: [] for name in parameters}
+        for entry in conditions:
+            require_known("child", entry["child"], parameters)
+            self._conditions[entry["child"]].append(entry)
+        self._inactive: dict[str, list[Term]] = {}
+
+    def when(self, name: str) -> Any:
+        return self._join(self._conditions[name], True, False) if self._conditions[name] else None
+
+    def terms(self, entry: Entry, negated: bool = False) -> list[Term]:
+        kind = entry["type"]
+        if kind in ("AND", "OR"):
+            return self._join(entry.get("conditions") or entry["clauses"], kind == "AND", negated)
+        if kind.startswith("RELATION"):
+            symbol = _symbol(entry.get("lambda") or kind.removeprefix("RELATION_"))
+            return [{Relation(entry["left"], symbol, entry["right"]): [True]}]
+        name = entry.get("parent") or entry["name"]
+        require_known("parent", name, self._parameters)
+        parent = self._parameters[name]
+        if kind == "IN" and negated:
+            values = reduce(_intersect, (_matching(parent, "!=", v) for v in entry["values"]))
+        elif kind == "IN":
+            values = [own for value in entry["values"] for own in _matching(parent, "==", value)]
+        else:
+            symbol = _symbol(kind.removeprefix("CLAUSE_"))
+            values = _matching(parent, _OPPOSITES[symbol] if negated else symbol, entry["value"])
+        # In ConfigSpace, "not equal" alone holds for an inactive parent. No test of ours does, so
+        # the cases in which the parent is inactive are spelled out.
+        return [{name: values}, *(self._where_inactive(name) if (kind == "NEQ") != negated else [])]
+
+    def _where_inactive(self, name: str) -> list[Term]:
+        if name not in self._inactive:
+            self._inactive[name] = []  # ends a cycle, which `Space` then reports
+            self._inactive[name] = self._join(self._conditions[name], True, True)
+        return self._inactive[name]
+
+    def _join(self, entries: list[Entry], all_hold: bool, negated: bool) -> list[Term]:
+        parts = [self.terms(entry, negated) for entry in entries]
+        if all_hold == negated:  # De Morgan: a negated AND is an OR
             return [term for part in parts for term in part]
-        if math.prod(map(len, parts)) > MAX_CLAUSES:
-            raise InputError(f"a condition expands to over {MAX_CLAUSES:,} alternatives.")
-        return [[test for term in terms for test in term] for terms in product(*parts)]
-    if kind.startswith("RELATION"):
-        symbol = _symbol(entry.get("lambda") or kind.removeprefix("RELATION_"))
-        return [[Relation(entry["left"], symbol, entry["right"])]]
-    name = entry.get("parent") or entry["name"]
-    if name not in parameters:
-        raise unknown("parent", name, parameters)
-    if kind == "IN":
-        return [[(name, list(entry["values"]))]]
-    symbol = _symbol(kind.removeprefix("CLAUSE_"))
-    return [[(name, _matching(parameters[name], symbol, entry["value"]))]]
+        return reduce(_both, parts)
+
+
+def _both(first: list[Term], second: list[Term]) -> list[Term]:
+    if len(first) * len(second) > MAX_CLAUSES:
+        raise InputError(f"a condition expands to over {MAX_CLAUSES:,} alternatives.")
+    terms = [
+        a | b | {key: _intersect(a[key], b[key]) for key in a.keys() & b.keys()}
+        for a, b in product(first, second)
+    ]
+    possible = {repr(term): term for term in terms if all(term.values())}
+    return list(possible.values()) or terms[:1]  # an empty list would mean "always"
 
 
 def _symbol(kind: str) -> str:
-    if kind not in _SYMBOLS:
-        raise unknown("kind of clause", kind, _SYMBOLS)
+    require_known("kind of clause", kind, _SYMBOLS)
     return _SYMBOLS[kind]
 
 
 def _matching(parent: Parameter, symbol: str, value: Any) -> list[Any]:
-    if symbol == "==":
-        return [value]
     if symbol == "!=":
         return _matching(parent, "<", value) + _matching(parent, ">", value)
     if isinstance(parent, Choice):
         pivot = parent.options.index(value)
         return [item for i, item in enumerate(parent.options) if COMPARISONS[symbol](i, pivot)]
+    if symbol == "==":
+        return [value]
     if "=" not in symbol:
         gap = 1e-3 * parent.axis.step or math.ulp(value)
         value += gap if symbol == ">" else -gap
     return [Range(low=value) if ">" in symbol else Range(high=value)]
-
-
-def _clause(tests: list[Test]) -> dict[str, list[Any]]:
-    clause: dict[str, list[Any]] = {}
-    for name, wanted in (test for test in tests if not isinstance(test, Relation)):
-        clause[name] = _intersect(clause[name], wanted) if name in clause else wanted
-    return clause
 
 
 def _intersect(first: list[Any], second: list[Any]) -> list[Any]:
@@ -129,15 +157,17 @@ def _intersect(first: list[Any], second: list[Any]) -> list[Any]:
     for pair in product(first, second):
         a, b = sorted(pair, key=lambda item: isinstance(item, Range))
         if isinstance(a, Range):
-            both.append(Range(max(a.low, b.low), min(a.high, b.high)))
+            low, high = max(a.low, b.low), min(a.high, b.high)
+            both += [Range(low, high)] if low <= high else []
         elif b.low <= a <= b.high if isinstance(b, Range) else a == b:
             both.append(a)
     return both
 
 
-def _ban(tests: list[Test]) -> dict[str, list[Any]] | Relation:
-    relations = [test for test in tests if isinstance(test, Relation)]
+def _ban(term: Term) -> dict[str, list[Any]] | Relation:
+    relations = [key for key in term if isinstance(key, Relation)]
+    clause = {key: values for key, values in term.items() if isinstance(key, str)}
     if len(relations) > 1:
         names = sorted({name for item in relations for name in (item.left, item.right)})
         raise InputError(f"a forbidden clause can hold one relation, but that on {names} has more.")
-    return replace(relations[0], when=_clause(tests)) if relations else _clause(tests)
+    return replace(relations[0], when=clause) if relations else clause

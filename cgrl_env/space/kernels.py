@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cgrl_env.jit import Floats, Ints, Mask, exact_kernel
-from cgrl_env.space.parameters import Axis
+from cgrl_env.space.parameters import Parameter
 
 INACTIVE = 0.5
 """The coordinate of every inactive parameter, so that it moves no distance and no split."""
@@ -21,11 +21,12 @@ AXIS_ROW = np.dtype(
 Table = NDArray[np.void]
 
 
-def axis_row(axis: Axis) -> tuple[float, float, float, float, float, bool]:
-    start, end = axis.low - axis.step / 2, axis.high + axis.step / 2
-    if axis.log:
-        start, end = math.log(start), math.log(end)
-    return axis.low, axis.high, axis.step, start, end - start, axis.log
+def axis_row(parameter: Parameter) -> tuple[float, float, float, float, float, bool]:
+    low, high, step, log = parameter.axis
+    start, end = low - step / 2, high + step / 2
+    if log := log or getattr(parameter, "log_grid", False):
+        start, end = math.log(max(start, low / 2)), math.log(end)
+    return low, high, step, start, end - start, log
 
 
 @exact_kernel

@@ -4,7 +4,7 @@ import math
 import numbers
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, fields
+from dataclasses import KW_ONLY, dataclass, field, fields
 from decimal import Decimal
 from functools import cached_property
 from itertools import pairwise
@@ -16,6 +16,7 @@ from cgrl_env.errors import InputError
 
 MAX_CHOICES = 100_000
 MAX_INTEGER = 2**52  # beyond this, a float can't tell neighbouring cells apart
+_SCALE_WORDS = ("uniform", "log-uniform", "loguniform", "log", "linear")
 
 Clause = Mapping[str, Any]
 """Parent name to the values (or `Range`) that it must take. Every entry must hold."""
@@ -48,7 +49,7 @@ def _decimal(number: float) -> Decimal:
 class _Declared:
     def __getstate__(self) -> dict[str, Any]:
         # Cached values stay behind: some hold object ids, which mean nothing in another process.
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        return {item.name: getattr(self, item.name) for item in fields(self)}
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,8 @@ class _Numeric(_Declared):
     log: bool = False
     step: float | None = None
     when: When = None
+    log_grid: bool = field(default=False, repr=False)
+    """Search the grid of `step` on a log scale, as old ConfigSpace files can ask."""
 
     def check(self) -> None:
         for bound in (self.low, self.high):
@@ -66,7 +69,7 @@ class _Numeric(_Declared):
                 raise InputError(f"its bounds must be finite numbers, not {bound!r}")
         if self.low > self.high:
             raise InputError(f"low ({self.low}) is above high ({self.high})")
-        if self.log and self.low <= 0:
+        if (self.log or self.log_grid) and self.low <= 0:
             raise InputError(f"log=True needs low above 0, not {self.low}")
         if self.step is None:
             return
@@ -185,6 +188,15 @@ class Choice(_Declared):
 
 
 Parameter = Float | Int | Choice
+
+
+def reads_as_range(value: Any) -> bool:
+    """Whether other tuners take `value` for a range: `(0, 1)`, or `(1, 9, "log-uniform")`."""
+    return (
+        isinstance(value, tuple)
+        and sum(isinstance(x, numbers.Real) and not isinstance(x, bool) for x in value[:2]) == 2
+        and (len(value) == 2 or (isinstance(value[2], str) and value[2] in _SCALE_WORDS))
+    )
 
 
 def _identity(value: Any) -> tuple[type, Any]:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from cgrl_env.errors import InputError, unknown
-from cgrl_env.space.parameters import Choice, Clause, Parameter, When
+from cgrl_env.space.parameters import Choice, Clause, Parameter, When, reads_as_range
 
 COMPARISONS = {
     "<": operator.lt,
@@ -58,6 +58,9 @@ def wanted_values(parent: Parameter, wanted: Any) -> list[Any]:
     """The entries of one test. A bare value stands for a list of one."""
     if isinstance(wanted, tuple) and not math.isnan(parent.number(wanted)):
         return [wanted]
+    if reads_as_range(wanted) and not isinstance(parent, Choice):
+        ends = wanted[:2]
+        raise InputError(f"write cgrl.Range{ends} for a range, or {list(ends)} for two values")
     return list(wanted) if isinstance(wanted, list | tuple | set | range) else [wanted]
 
 

@@ -57,9 +57,8 @@ class Space:
         self._starts = np.cumsum([0, *map(len, rules)])
         self.parents_first = self._sort_columns()
         self._order = np.array([*self.parents_first, *range(len(self), len(rules))])
-        axes = [parameter.axis for parameter in self.parameters.values()]
-        self._axes = np.array([kernels.axis_row(axis) for axis in axes], kernels.AXIS_ROW)
-        self.levels = np.array([axis.levels for axis in axes])
+        self._axes = np.array([kernels.axis_row(p) for p in parameters.values()], kernels.AXIS_ROW)
+        self.levels = np.array([parameter.axis.levels for parameter in parameters.values()])
         """How many values each parameter takes; 0 stands for a continuum."""
         self.categorical = np.array(
             [isinstance(p, Choice) and not p.has_order for p in self.parameters.values()]

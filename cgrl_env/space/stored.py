@@ -67,9 +67,10 @@ def _domain(parameter: Parameter) -> dict[str, Any]:
     if isinstance(parameter, Choice):
         return {"kind": "Choice", "choices": parameter.labels, "ordered": parameter.has_order}
     low, high, step, log = parameter.axis
+    scale = {"log": log} | ({"log_grid": True} if parameter.log_grid else {})
     if isinstance(parameter, Int):
-        return {"kind": "Int", "low": int(low), "high": int(high), "step": int(step), "log": log}
-    return {"kind": "Float", "low": low, "high": high, "step": step or None, "log": log}
+        return {"kind": "Int", "low": int(low), "high": int(high), "step": int(step), **scale}
+    return {"kind": "Float", "low": low, "high": high, "step": step or None, **scale}
 
 
 def same_domain(first: Parameter, second: Parameter) -> bool:

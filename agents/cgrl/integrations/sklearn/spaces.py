@@ -19,12 +19,12 @@ def read_space(description: Any) -> tuple[Space, Callable[[Config], Config]]:
     """
     branches = description if isinstance(description, list) else [description]
     if len(branches) == 1 and branches[0] != {}:
-        return as_space(branches[0]), dict
+        return _as_space(branches[0]), dict
     if not branches or not all(isinstance(branch, Mapping) for branch in branches):
         raise InputError(f"param_distributions must be a space or a list of dicts: {description!r}")
     parameters: dict[str, Parameter] = {_BRANCH: Choice([str(i) for i in range(len(branches))])}
     for index, branch in enumerate(branches):
-        for name, parameter in (as_space(branch).parameters if branch else {}).items():
+        for name, parameter in (_as_space(branch).parameters if branch else {}).items():
             when = [
                 {_BRANCH: [str(index)]} | {f"{index}:{key}": test for key, test in clause.items()}
                 for clause in clauses(parameter.when) or [{}]
@@ -35,3 +35,10 @@ def read_space(description: Any) -> tuple[Space, Callable[[Config], Config]]:
         return {key.partition(":")[2]: value for key, value in config.items() if key != _BRANCH}
 
     return Space(parameters), to_params
+
+
+def _as_space(description: Any) -> Space:
+    """As in scikit-learn, a tuple lists choices, even if it is a pair of numbers."""
+    if isinstance(description, Mapping) and any(isinstance(v, tuple) for v in description.values()):
+        description = {n: list(v) if isinstance(v, tuple) else v for n, v in description.items()}
+    return as_space(description)
