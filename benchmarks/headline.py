@@ -15,6 +15,7 @@ from cgrl.baselines.registry import find_method
 from cgrl.benchmark.comparison import Comparison
 from cgrl.benchmark.statistics import bootstrap_interval, holm, mean_ranks, wilcoxon
 from cgrl.benchmark.suites import LOCAL20, Instance, split_suite
+from cgrl_env.files import as_path
 from cgrl_env.jit import Floats
 from policies import ENVS, trained
 
@@ -36,7 +37,7 @@ class Goals:
         comparison = Comparison(
             [find_method(name, policy)], suite, length, 5 if name in PEERS else 10
         )
-        outcome = comparison.run(self._options.output, self._options.workers)
+        outcome = comparison.run(self._options.output, self._options.workers, resume=True)
         if outcome.failed.any():
             raise SystemExit(f"Some jobs of {name} failed. evaluate.py shows why.")
         return outcome.regrets[0, ..., budget - 1]
@@ -127,8 +128,8 @@ def row(what: str, ours: Floats, rival: str, theirs: Floats, factor: float = 1) 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=["cold", *ENVS], help="cold, or environments")
-    parser.add_argument("-f", "--log-folder", type=Path, default="logs")
-    parser.add_argument("-o", "--output", type=Path, default="results")
+    parser.add_argument("-f", "--log-folder", type=as_path, default="logs")
+    parser.add_argument("-o", "--output", type=as_path, default="results")
     parser.add_argument("-j", "--workers", type=int, default=os.cpu_count())
     options = parser.parse_args()
     goals = Goals(options)

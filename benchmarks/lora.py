@@ -15,7 +15,7 @@ from cgrl.baselines.registry import find_method
 from cgrl.benchmark.comparison import Comparison
 from cgrl.benchmark.suites import split_suite
 from cgrl.lora.result import read_result
-from cgrl_env.files import replacing
+from cgrl_env.files import as_path, replacing
 
 TRIALS = 20
 FRESH_SEEDS = (1, 2, 3)  # the searches train with seed 0
@@ -50,7 +50,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=2)
     parser.add_argument("-j", "--workers", type=int, default=2)
-    parser.add_argument("-o", "--output", type=Path, default="results")
+    parser.add_argument("-o", "--output", type=as_path, default="results")
     options = parser.parse_args()
     suite = split_suite("lora-chisiec", "test")
     comparison = Comparison([find_method(name) for name in METHODS], suite, TRIALS, options.runs)

@@ -19,6 +19,7 @@ from cgrl.integrations.optuna.distributions import suggest_config
 from cgrl.training.recorded import RecordedTrainer
 from cgrl.training.run_folder import RunFolder
 from cgrl.training.settings import TrainingSettings
+from cgrl_env.files import as_path
 from cgrl_env.tasks import make_task
 from cgrl_env.tasks.recorded.records import Records
 
@@ -54,14 +55,14 @@ def learn(env: str, number: int, shuffled: bool, output: Path) -> RunFolder:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("-j", "--workers", type=int, default=2)
-    parser.add_argument("-o", "--output", type=Path, default="results")
+    parser.add_argument("-o", "--output", type=as_path, default="results")
     options = parser.parse_args()
     optuna.logging.set_verbosity(optuna.logging.ERROR)
 
     def regret(suite: list[Instance], budget: int, run: RunFolder | None = None) -> float:
         method = find_method("cgrl", run.policy) if run else find_method("cold")
         comparison = Comparison([method], suite, budget, SEEDS if run else SETS * SEEDS)
-        return float(comparison.run(options.output, options.workers).finals.mean())
+        return float(comparison.run(options.output, options.workers, resume=True).finals.mean())
 
     rows = []
     for kind, budget, cold_budget, allowance in [

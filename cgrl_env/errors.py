@@ -15,11 +15,15 @@ class InputError(ValueError):
 
 
 def unknown(kind: str, name: object, valid: Iterable[str]) -> InputError:
-    """The error for a name that isn't among `valid`, with the nearest one that is."""
-    names = {candidate.casefold(): candidate for candidate in valid}
-    nearest = difflib.get_close_matches(str(name).casefold(), names, n=1, cutoff=0)
-    hint = f" Did you mean {names[nearest[0]]!r}?" if nearest else ""
-    return InputError(f"Unknown {kind} {name!r}.{hint}")
+    """The error for a name that isn't among `valid`, with one that is, if any is close."""
+    names = {candidate.casefold().lstrip("-"): candidate for candidate in valid}
+    typed = str(name).casefold().lstrip("-")
+    close = difflib.get_close_matches(typed, names, n=1, cutoff=0.65)
+    close += [other for other in names if len(typed) >= 3 and typed in other]
+    if close:
+        return InputError(f"Unknown {kind} {name!r}. Did you mean {names[close[0]]!r}?")
+    listed = f" Choose from: {', '.join(names.values())}." if 0 < len(names) <= 10 else ""
+    return InputError(f"Unknown {kind} {name!r}.{listed}")
 
 
 def require_known(kind: str, name: object, valid: Collection[str]) -> None:

@@ -28,6 +28,8 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         with partial.open("wb") as file:
             yield file
         partial.replace(path)
+    except OSError as error:  # a full disk names no file, and a missing folder the wrong one
+        raise OSError(error.errno, error.strerror or str(error), str(path)) from None
     finally:
         partial.unlink(missing_ok=True)
 
@@ -69,7 +71,9 @@ def read_json(path: Path, kind: str, version: int) -> dict[str, Any]:
     try:
         content = json.loads(path.read_bytes())
     except (OSError, ValueError) as error:
-        raise InputError(f"{path.parent} isn't a whole {kind} folder: {error}") from None
+        raise InputError(
+            f"{path.parent} isn't a whole {kind} folder. {path.name}: {error}"
+        ) from None
     require_format(content, kind, version, path)
     return content
 
@@ -98,10 +102,18 @@ def reading_arrays(
     except Exception as error:  # a damaged archive fails in many ways, with no common base
         raise InputError(f"{path} is damaged, or isn't a CGRL {kind} file ({error}).") from None
     require_format(header, kind, version, path)
-    try:
+    with reporting_damage(path):
         yield header, arrays
-    except (KeyError, TypeError, ValueError, AttributeError) as error:
-        raise InputError(f"{path} is damaged ({error}).") from None
+
+
+@contextmanager
+def reporting_damage(path: Path) -> Iterator[None]:
+    """Around the code that makes sense of a file, which damage can fail in any way."""
+    try:
+        yield
+    except Exception as error:
+        cause = str(error).partition("\n")[0] or type(error).__name__
+        raise InputError(f"{path} is damaged ({cause}).") from None
 
 
 def write_csv(table: Any, path: Path) -> None:

@@ -16,7 +16,7 @@ from cgrl.baselines.registry import METHODS, find_method
 from cgrl.benchmark import statistics
 from cgrl.benchmark.comparison import Comparison
 from cgrl.benchmark.jobs import Job
-from cgrl.benchmark.suites import find_suite
+from cgrl.benchmark.suites import Instance, find_suite
 from cgrl.benchmark.tables import make_tables
 from cgrl.cli import main
 from support import ROOT
@@ -81,7 +81,12 @@ def test_the_report_keeps_names_as_text_and_needs_no_other_file(capsys):
 
 def test_results_are_reused_only_while_nothing_has_changed():
     shutil.copy(OURS, "mine.py")
-    command = [sys.executable, ROOT / "evaluate.py", *arguments("early", source="mine.py")]
+    command = [
+        sys.executable,
+        ROOT / "evaluate.py",
+        "--resume",
+        *arguments("early", source="mine.py"),
+    ]
     subprocess.run(command, check=True, capture_output=True)
     first = saved_jobs()
     next(iter(first)).write_text('{"format": "cgrl-res')
@@ -90,6 +95,28 @@ def test_results_are_reused_only_while_nothing_has_changed():
     Path("mine.py").write_text(OURS.read_text().replace('"x": 0.3', '"x": 0.2'))
     subprocess.run(command, check=True, capture_output=True)
     assert set(pd.read_csv("results/SUITE_3/evaluations.csv")["loss"]) == {0.2}
+
+
+def test_a_users_task_sees_its_edited_neighbour_unless_it_is_resumed():
+    Path("own").mkdir()
+    Path("own/task.py").write_text(
+        OURS.read_text().replace('return config["x"]', "import level; return level.LOSS")
+    )
+    line = ["evaluate", "--env", "own/task.py:Line", "--methods", "grid", "--seeds", "1", "-j", "1"]
+    steps = [(0.25, [], 0.25), (0.125, [], 0.125), (0.5, ["--resume"], 0.125)]
+    for run, (written, flags, expected) in enumerate(steps, 1):
+        Path("own/level.py").write_text(f"LOSS = {written}")
+        assert main([*line, "--budget", "2", *flags]) == 0
+        assert set(pd.read_csv(f"results/Line_{run}/evaluations.csv")["loss"]) == {expected}
+    assert len(list(Path("results/jobs/earlier_1").iterdir())) == len(saved_jobs()) == 3
+
+
+def test_built_in_jobs_are_reused_without_being_asked():
+    comparison = Comparison([METHODS["grid"]], [Instance("synthetic", "76")], 2, 1)
+    comparison.run(Path("results"), 1)
+    first = saved_jobs()
+    comparison.run(Path("results"), 1)
+    assert saved_jobs() == first
 
 
 def test_a_job_is_known_by_all_that_it_depends_on():
@@ -105,7 +132,14 @@ def test_a_job_is_known_by_all_that_it_depends_on():
 
 
 def test_killing_the_runner_loses_only_the_running_jobs():
-    command = [sys.executable, ROOT / "evaluate.py", "-j", "2", *arguments("slow", seeds=5)]
+    command = [
+        sys.executable,
+        ROOT / "evaluate.py",
+        "--resume",
+        "-j",
+        "2",
+        *arguments("slow", seeds=5),
+    ]
     with subprocess.Popen(command, stderr=subprocess.DEVNULL) as runner:
         while len(saved_jobs()) < 4 and runner.poll() is None:
             time.sleep(0.02)

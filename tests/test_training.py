@@ -1,4 +1,6 @@
+import itertools
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -7,7 +9,7 @@ import time
 import numpy as np
 import pandas as pd
 import pytest
-from stable_baselines3 import PPO
+from stable_baselines3 import PPO, SAC
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from cgrl import Policy
@@ -15,9 +17,10 @@ from cgrl.cli import main
 from cgrl.training.algorithms import ALGORITHMS
 from cgrl.training.run_folder import RunFolder
 from cgrl_env.reward import TERMS
-from support import ROOT
+from support import ROOT, python
 
 SHORT = ["--env", "synthetic", "--budget", "8", "--portfolio", "0"]
+TINY = ["--env", "synthetic", "--budget", "3", "--portfolio", "0", "-n", "64"]
 
 
 @pytest.fixture(autouse=True)
@@ -126,6 +129,12 @@ def test_the_online_mode_learns_within_one_episode():
         ("--reward progress", "NAME=VALUE"),
         ("--sede 1", "'--sede'. Did you mean '--seed'"),
         ("--env nowhere.py:Family", "nowhere.py"),
+        ("--hyperparameters policy_kwargs=dict(activation_fn=nn.ReLU)", "like dict(net_arch"),
+        ("--hyperparameters gamma=high", "gamma must be of type float, not 'high'"),
+        ("--hyperparameters n_epochs=2.5", "n_epochs must be of type int"),
+        ("--algo td3 --hyperparameters gradient_steps=0", "gradient_steps must be"),
+        ("--algo sac -n 900 --hyperparameters learning_starts=900", "-n must be above"),
+        ("--algo dqn", "'dqn'. Choose from: ppo, a2c"),
         ("-n many", "many"),
         ("--resume nowhere", "nowhere isn't a whole run folder"),
     ],
@@ -135,6 +144,50 @@ def test_bad_input_gets_one_line_and_leaves_no_folder(arguments, message, capsys
     [line] = capsys.readouterr().err.splitlines()
     assert message in line
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("arguments", ["--env yahpo-foo", "--lr 1", "--search flavour=red"])
+def test_a_name_that_is_not_close_is_not_offered(arguments, capsys):
+    assert main(["train", *arguments.split()]) == 2
+    assert "Did you mean" not in capsys.readouterr().err
+
+
+def test_a_short_off_policy_run_learns_with_a_network_written_as_in_sb3s_docs():
+    network = "policy_kwargs=dict(net_arch=dict(pi=[8], qf=[8]))"
+    model = SAC.load(train(*TINY, "--algo", "sac", "--hyperparameters", network).last_model)
+    assert model._n_updates > 0
+    assert model.policy.net_arch == {"pi": [8], "qf": [8]}
+
+
+def test_a_damaged_file_is_named_or_rebuilt_on_resuming(capsys):
+    run = train(*TINY, "--algo", "td3")
+    files = [run.last_model, run.model, run.replay_buffer, *run.path.glob("*.json")]
+    for path, share in itertools.product(files, (0, 0.5)):
+        whole = path.read_bytes()
+        path.write_bytes(whole[: int(share * len(whole))])
+        assert main(["train", "--resume", str(run.path)]) == 2
+        [line] = capsys.readouterr().err.splitlines()
+        assert path.name in line
+        path.write_bytes(whole)
+    weights = Policy.load(run.policy).layers[0].weight
+    run.policy.write_bytes(run.policy.read_bytes()[:500])
+    train("--resume", run.path)
+    assert np.array_equal(Policy.load(run.policy).layers[0].weight, weights)
+
+
+@pytest.mark.parametrize(("limit", "options"), [(20_000, ""), (1_000, "--online --budget 100")])
+def test_a_full_disk_gets_one_line(limit, options):
+    resource = pytest.importorskip("resource")
+    arguments = options.split() or TINY
+    assert main(["train", *arguments, "-f", "warm"]) == 0  # so that Numba has nothing to write
+    done = python(
+        *(ROOT / "train.py", *arguments),
+        check=False,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit)),
+        env=os.environ | {"PYTHONDONTWRITEBYTECODE": "1"},
+    )
+    assert (done.returncode, len(done.stderr.splitlines())) == (2, 1), done.stderr
+    assert not list(ROOT.cwd().rglob("*.partial"))
 
 
 def test_a_run_from_a_later_release_is_refused(capsys, tmp_path):

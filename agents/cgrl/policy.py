@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from cgrl.transfer import Transfer
 from cgrl_env.errors import InputError, require_count, require_known, unknown
-from cgrl_env.files import reading_arrays, write_arrays
+from cgrl_env.files import as_path, reading_arrays, write_arrays
 from cgrl_env.jit import Floats
 from cgrl_env.search import Search, SearchSettings, search_settings
 from cgrl_env.search.observation import INCUMBENT, OPENING, Observation, observation_size, observe
@@ -121,7 +121,7 @@ class Policy:
         arrays = {}
         for index, layer in enumerate(self.layers):
             arrays[f"weight_{index}"], arrays[f"bias_{index}"] = layer.weight, layer.bias
-        write_arrays(Path(path), *_FORMAT, header, arrays)
+        write_arrays(as_path(path), *_FORMAT, header, arrays)
 
     @classmethod
     def load(cls, source: str | os.PathLike[str]) -> Policy:
@@ -162,7 +162,7 @@ def shipped_policies() -> dict[str, Path]:
 
 def find_policy(source: str | os.PathLike[str]) -> Path:
     shipped = shipped_policies()
-    path = shipped.get(source, Path(source)) if isinstance(source, str) else Path(source)
+    path = shipped[source] if isinstance(source, str) and source in shipped else as_path(source)
     path = path / "policy.npz" if path.is_dir() else path
     if path.is_file():
         return path

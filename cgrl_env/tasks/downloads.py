@@ -4,11 +4,13 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
+from cgrl_env.files import as_path
+
 
 def cache_folder(name: str) -> Path:
     import pooch
 
-    return Path(os.environ.get("CGRL_CACHE") or pooch.os_cache("cgrl")) / name
+    return as_path(os.environ.get("CGRL_CACHE") or pooch.os_cache("cgrl")) / name
 
 
 def download(url: str, path: Path, digest: Callable[[bytes], str], expected: str) -> None:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from cgrl_env.errors import InputError, missing_extra
+from cgrl_env.files import as_path
 from cgrl_env.tasks import Task
 
 
@@ -50,8 +51,8 @@ _version = cache(importlib.metadata.version)
 @cache
 def source_digest(source: str) -> str:
     """A hash of a file, module or package. Comments and layout don't change it."""
-    if Path(source).is_file():
-        files = [Path(source)]
+    if as_path(source).is_file():
+        files = [as_path(source)]
     else:
         spec = importlib.util.find_spec(source)
         if spec is None or spec.origin is None:

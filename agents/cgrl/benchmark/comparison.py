@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from cgrl.baselines.method import Method
-from cgrl.benchmark.jobs import Job, Result
+from cgrl.benchmark.jobs import Job, Result, set_aside
 from cgrl.benchmark.runner import run_jobs
 from cgrl.benchmark.suites import Instance
 from cgrl_env.errors import InputError, require_count
@@ -47,10 +47,15 @@ class Comparison:
             except InputError as error:
                 raise InputError(f"Method {method.name!r} can't run on {env}: {error}") from None
 
-    def run(self, folder: Path, workers: int, ray_address: str | None = None) -> Outcome:
+    def run(
+        self, folder: Path, workers: int, ray_address: str | None = None, resume: bool = False
+    ) -> Outcome:
+        """Jobs that `folder` has are reused; those of a user's own code only with `resume`."""
         # Seed by seed, so that a run which is cut short has whole rounds to show.
         rounds = product(range(self.seeds), self.suite, self.methods)
         jobs = [Job(method, instance, self.budget, seed) for seed, instance, method in rounds]
+        if not resume:
+            set_aside([job for job in jobs if job.runs_users_code], folder)
         return Outcome(self, jobs, run_jobs(jobs, folder, workers, ray_address))
 
 

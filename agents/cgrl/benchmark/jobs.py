@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import json
+import logging
 import math
 import time
 import traceback
@@ -19,13 +20,15 @@ from cgrl.baselines.method import Method, source_digest
 from cgrl.baselines.problem import BudgetSpent, Problem
 from cgrl.benchmark.suites import Instance
 from cgrl.lora import LoraTask, write_result
-from cgrl_env.files import format_header, replacing, require_format
+from cgrl_env.files import format_header, new_folder, replacing, require_format
 from cgrl_env.loading import load_object
 from cgrl_env.space.stored import dump_space
 
 FORMAT_VERSION = 1
 
 Result = dict[str, Any]
+
+_logger = logging.getLogger("cgrl")
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,11 @@ class Job:
             "budget": self.budget,
             "seed": self.seed,
         }
+
+    @property
+    def runs_users_code(self) -> bool:
+        """If so, `identity` may miss a change: to a module that it imports, or a file it reads."""
+        return ":" in self.instance.env or not self.method.function.startswith("cgrl.baselines.")
 
     def path(self, folder: Path) -> Path:
         digest = hashlib.sha256(json.dumps(self.identity, sort_keys=True).encode())
@@ -105,6 +113,20 @@ class Job:
             return None
         require_format(result, "result", FORMAT_VERSION, path)
         return result
+
+
+def set_aside(jobs: list[Job], folder: Path) -> None:
+    """Move the jobs' results and trials away, so that no later run mixes them with new ones."""
+    paths = {path for job in jobs for path in (job.path(folder), job.own_folder(folder))}
+    if found := [path for path in paths if path.exists()]:
+        earlier = new_folder(folder / "jobs", "earlier")
+        for path in found:
+            path.rename(earlier / path.name)
+        _logger.warning(
+            "Without --resume, the jobs of your own task or method run again. Their earlier "
+            "results are now in %s.",
+            earlier,
+        )
 
 
 def _column(parameter: dict[str, Any], numbers: list[float]) -> list[Any]:

@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from cgrl.benchmark.comparison import Outcome
 from cgrl.benchmark.plots import rank_diagram, regret_curves
 from cgrl.benchmark.tables import Table
-from cgrl_env.files import write_csv
+from cgrl_env.files import replacing, write_csv
 from cgrl_env.tasks.yahpo.data import catalog
 
 
@@ -54,7 +54,8 @@ def print_report(description: str, tables: Sequence[Table]) -> None:
 def write_report(description: str, tables: Sequence[Table], outcome: Outcome, folder: Path) -> None:
     """Write report.html, regret.png and evaluations.csv."""
     images = {"Mean regret by evaluations": _png(regret_curves(outcome))}
-    (folder / "regret.png").write_bytes(images["Mean regret by evaluations"])
+    with replacing(folder / "regret.png") as file:
+        file.write(images["Mean regret by evaluations"])
     if len(outcome.names) > 1:
         images["Critical-difference diagram of mean ranks"] = _png(rank_diagram(outcome))
     template = Path(__file__).with_name("report.html").read_text("utf-8")
@@ -63,7 +64,8 @@ def write_report(description: str, tables: Sequence[Table], outcome: Outcome, fo
         tables=tables,
         images={name: base64.b64encode(image).decode() for name, image in images.items()},
     )
-    (folder / "report.html").write_text(page, "utf-8")
+    with replacing(folder / "report.html") as file:
+        file.write(page.encode())
     write_csv(outcome.evaluations(), folder / "evaluations.csv")
 
 

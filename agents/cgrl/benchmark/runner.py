@@ -35,7 +35,9 @@ def run_jobs(
         try:
             futures = {threads.submit(pool.run, jobs[index], place): index for index in todo}
             done = len(jobs) - len(todo)
-            for future in tqdm(as_completed(futures), total=len(jobs), initial=done, unit="job"):
+            for future in tqdm(
+                as_completed(futures), total=len(jobs), initial=done, unit="job", disable=None
+            ):
                 index = futures[future]
                 results[index] = future.result()
                 jobs[index].save(folder, future.result())

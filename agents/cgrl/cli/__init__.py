@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+import threading
 from collections.abc import Sequence
 from typing import NoReturn
 
@@ -17,6 +18,13 @@ class _Parser(argparse.ArgumentParser):
         raise InputError(message)
 
 
+def _report_thread(failure: threading.ExceptHookArgs) -> None:
+    # TensorBoard's writer raises a full disk's error again in the main thread, which reports it.
+    is_writer = type(failure.thread).__module__.startswith("tensorboard")
+    if not (is_writer and isinstance(failure.exc_value, OSError)):
+        threading.__excepthook__(failure)
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status: 2 for bad input, 130 after Ctrl-C."""
     parser = _Parser(prog="cgrl", description="A hyperparameter optimiser that learns.")
@@ -24,6 +32,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     for name, module in COMMANDS.items():
         summary = module.__doc__
         module.add_arguments(commands.add_parser(name, help=summary, description=summary))
+    threading.excepthook = _report_thread
     try:
         options, extras = parser.parse_known_args(arguments)
         if extras:
@@ -31,7 +40,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             raise unknown("option", extras[0], [flag for flag in flags if flag.startswith("--")])
         return COMMANDS[options.command].run(options)
     except (InputError, OSError) as error:
-        print(hide_passwords(f"error: {error}"), file=sys.stderr)
+        print(hide_passwords(" ".join(f"error: {error}".splitlines())), file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         return 130

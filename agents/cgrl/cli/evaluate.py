@@ -12,7 +12,7 @@ from cgrl.cli.assignments import parse_assignments
 from cgrl.policy import find_policy, shipped_policies
 from cgrl.training.run_folder import RunFolder
 from cgrl_env.errors import InputError, require_count
-from cgrl_env.files import new_folder
+from cgrl_env.files import as_path, new_folder
 from cgrl_env.loading import short_name
 
 
@@ -47,10 +47,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="run the first method with these budgets too, to measure evaluations saved",
     )
+    add("--resume", action="store_true", help="reuse the jobs of your own task or method too")
     add("-j", "--workers", type=int, help="(default: one on each core, or one for a GPU)")
     add("--ray", default=os.environ.get("RAY_ADDRESS"), help="a cluster (default: $RAY_ADDRESS)")
-    add("-f", "--log-folder", type=Path, default="logs", help="training runs (default: logs)")
-    add("-o", "--output", type=Path, default="results", help="jobs and reports (default: results)")
+    add("-f", "--log-folder", type=as_path, default="logs", help="training runs (default: logs)")
+    add(
+        "-o",
+        "--output",
+        type=as_path,
+        default="results",
+        help="jobs and reports (default: results)",
+    )
 
 
 def run(options: argparse.Namespace) -> int:
@@ -67,7 +74,7 @@ def run(options: argparse.Namespace) -> int:
     usual = 1 if any(i.task.needs_whole_machine for i in suite) else os.cpu_count() or 1
     workers = usual if options.workers is None else options.workers
     require_count("workers", workers)
-    place = options.output, workers, options.ray
+    place = options.output, workers, options.ray, options.resume
     outcome = comparison.run(*place)
     smaller = {other.budget: float(other.run(*place).finals.mean()) for other in others}
 

@@ -12,6 +12,7 @@ from cgrl.lora.result import describe_result, write_result
 from cgrl.training.run_folder import RunFolder
 from cgrl.training.settings import TrainingSettings
 from cgrl_env.errors import InputError
+from cgrl_env.files import as_path
 from cgrl_env.tasks import Task, make_task
 from cgrl_env.tasks.recorded.records import Records
 
@@ -37,8 +38,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             default = "" if setting.default is None else f" (default: {setting.default})"
             kind = int if setting.type in (int, int | None) else str
             parser.add_argument(*flags, type=kind, help=setting.metadata["help"] + default)
-    parser.add_argument("-f", "--log-folder", type=Path, default="logs", help="(default: logs)")
-    parser.add_argument("--resume", type=Path, metavar="RUN", help="go on with this run folder")
+    parser.add_argument("-f", "--log-folder", type=as_path, default="logs", help="(default: logs)")
+    parser.add_argument("--resume", type=as_path, metavar="RUN", help="go on with this run folder")
     past_runs.add_arguments(parser)
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cgrl_env.errors import InputError, require_extra
-from cgrl_env.files import read_json, write_csv, write_json
+from cgrl_env.files import as_path, read_json, write_csv, write_json
 from cgrl_env.space import Space
 from cgrl_env.tasks.lora.scores import Scores
 from cgrl_env.tasks.lora.task import LoraTask
@@ -32,7 +32,7 @@ def write_result(task: LoraTask, folder: str | os.PathLike[str]) -> dict[str, An
     from cgrl.lora.picture import draw_search
     from cgrl_env.tasks.lora.classifier import RelationClassifier
 
-    folder, trials = Path(folder), task.trials.all()
+    folder, trials = as_path(folder), task.trials.all()
     best = best_trial(trials)
     if best is None or best.scores is None:
         last = f" The last one ended with {trials[-1].error}." if trials else ""

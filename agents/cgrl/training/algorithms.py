@@ -2,9 +2,10 @@
 
 import copy
 import inspect
+import io
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Union, get_args, get_origin
 
 import gymnasium as gym
 import numpy as np
@@ -16,12 +17,14 @@ from torch import nn
 
 from cgrl.policy import Layer, Policy
 from cgrl_env.env import TuningEnv
-from cgrl_env.errors import InputError, require_known
+from cgrl_env.errors import InputError, require_count, require_known
 from cgrl_env.files import replacing
 from cgrl_env.space import Space
 
 ALGORITHMS: dict[str, Any] = {"ppo": PPO, "a2c": A2C, "sac": SAC, "td3": TD3, "ddpg": DDPG}
 _SET_BY_US = {"policy", "env", "seed", "tensorboard_log"}
+_COUNTS = {"n_steps", "n_epochs", "batch_size", "train_freq", "gradient_steps", "policy_delay"}
+_ALSO_TAKES: dict[type, Any] = {float: (float, int), tuple: (tuple, list)}
 _REWARD_SCALE = 20.0  # an episode earns about 1, which a new value network's noise would drown
 _ACTION_NOISE = 0.2
 
@@ -34,9 +37,12 @@ def for_training(env: TuningEnv) -> gym.Env[Any, Any]:
 
 def make_model(algo: str, env: Any, seed: int, hyperparameters: Mapping[str, Any]) -> BaseAlgorithm:
     algorithm = ALGORITHMS[algo]
-    names = inspect.signature(algorithm).parameters.keys() - _SET_BY_US
-    for name in hyperparameters:
-        require_known(f"{algo} setting", name, names)
+    parameters = inspect.signature(algorithm).parameters
+    for name, value in hyperparameters.items():
+        require_known(f"{algo} setting", name, parameters.keys() - _SET_BY_US)
+        _check_setting(
+            name, value, float if name == "action_noise" else parameters[name].annotation
+        )
     options = {"device": "cpu", **copy.deepcopy(hyperparameters)}  # A2C changes what it gets
     if isinstance(options.get("train_freq"), list):  # as a pair comes back from settings.json
         options["train_freq"] = tuple(options["train_freq"])
@@ -45,8 +51,18 @@ def make_model(algo: str, env: Any, seed: int, hyperparameters: Mapping[str, Any
         options["action_noise"] = NormalActionNoise(np.zeros_like(width), width)
     try:
         return algorithm("MlpPolicy", env, seed=seed, **options)
-    except (AssertionError, TypeError, ValueError) as error:
+    except (AssertionError, RuntimeError, TypeError, ValueError) as error:
         raise InputError(f"{algo} can't use the settings {hyperparameters}: {error}") from None
+
+
+def _check_setting(name: str, value: Any, annotation: Any) -> None:
+    """SB3 itself notices most wrong values only in the middle of training, or never."""
+    options = get_args(annotation) if get_origin(annotation) is Union else [annotation]
+    kinds = [get_origin(option) or option for option in options]
+    if not any(isinstance(value, _ALSO_TAKES.get(kind, kind)) for kind in kinds):
+        raise InputError(f"{name} must be of type {kinds[0].__name__}, not {value!r}.")
+    if name in _COUNTS and isinstance(value, int) and (name, value) != ("gradient_steps", -1):
+        require_count(name, value)
 
 
 def actor(model: Any) -> nn.Sequential:
@@ -75,5 +91,7 @@ def export_policy(model: BaseAlgorithm, space: Space, opening: int, horizon: int
 
 
 def save_model(model: BaseAlgorithm, path: Path) -> None:
+    content = io.BytesIO()  # on a full disk, torch would raise no OSError
+    model.save(content)
     with replacing(path) as file:
-        model.save(file)  # type: ignore[arg-type]
+        file.write(content.getvalue())

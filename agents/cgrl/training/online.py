@@ -88,7 +88,7 @@ class OnlineTrainer:
         model, env = self._model, self._env
         env.task = env.task.keeping_trials_in(folder.path)
         model.set_logger(configure(str(folder.path), ["tensorboard"]))
-        with tqdm(total=env.budget, unit="step") as bar, stop_on_signal() as stop:
+        with tqdm(total=env.budget, unit="step", disable=None) as bar, stop_on_signal() as stop:
             model.learn(env.budget, [SearchLog(16), self._episode, Progress(bar, stop)])
         model.dump_logs()
         model.logger.close()

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from cgrl.training.settings import TrainingSettings
-from cgrl_env.files import new_folder, read_json, write_json
+from cgrl_env.files import as_path, new_folder, read_json, reporting_damage, write_json
 from cgrl_env.loading import short_name
 
 _FORMAT = "run", 1
@@ -13,7 +13,7 @@ _FORMAT = "run", 1
 
 class RunFolder:
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = Path(path)
+        self.path = as_path(path)
         self.policy = self.path / "policy.npz"
         self.model = self.path / "model.zip"
         """The SB3 model that `policy` was exported from: the best on validation."""
@@ -51,7 +51,9 @@ class RunFolder:
         write_json(self._settings, *_FORMAT, {"settings": asdict(settings)})
 
     def read_settings(self) -> TrainingSettings:
-        return TrainingSettings(**read_json(self._settings, *_FORMAT)["settings"])
+        content = read_json(self._settings, *_FORMAT)
+        with reporting_damage(self._settings):
+            return TrainingSettings(**content["settings"])
 
     def write_validations(self, regrets: dict[int, float]) -> None:
         content = {"steps": list(regrets), "regret": list(regrets.values())}
@@ -62,4 +64,5 @@ class RunFolder:
         if not self._validations.exists():
             return {}
         content = read_json(self._validations, *_FORMAT)
-        return dict(zip(content["steps"], content["regret"], strict=True))
+        with reporting_damage(self._validations):
+            return dict(zip(content["steps"], content["regret"], strict=True))

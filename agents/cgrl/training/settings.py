@@ -86,6 +86,8 @@ class TrainingSettings:
             require_count("portfolio", self.portfolio, low=0, high=OPENING)
         if self.instance is not None and not self.online:
             raise InputError("--instance goes with --online. Other runs learn on the train split.")
+        if not isinstance(network := self.hyperparameters.get("policy_kwargs", {}), dict):
+            raise InputError(f"policy_kwargs must be like dict(net_arch=[64]), not {network!r}.")
         search_settings(self.preset, **self.search)
         reward_weights(**self.reward)
 
@@ -94,16 +96,19 @@ class TrainingSettings:
         if self.online:
             return self
         on_policy = self.algo in ON_POLICY
-        steps = _RECORDED_STEPS if self.env == "recorded" else 160_000 if on_policy else 48_000
+        usual = _RECORDED_STEPS if self.env == "recorded" else 160_000 if on_policy else 48_000
+        steps = self.n_timesteps or usual
         portfolio = (8 if on_policy else 0) if self.portfolio is None else self.portfolio
         defaults = HYPERPARAMETERS[self.algo]
         if portfolio and on_policy:
             careful = defaults["policy_kwargs"] | {"log_std_init": _FINE_TUNING_LOG_STD}
             defaults = defaults | {"learning_rate": _FINE_TUNING_RATE, "policy_kwargs": careful}
+        if not on_policy:  # a short run must not end before its first update
+            defaults = defaults | {"learning_starts": min(defaults["learning_starts"], steps // 4)}
         network = defaults["policy_kwargs"] | self.hyperparameters.get("policy_kwargs", {})
         return replace(
             self,
-            n_timesteps=self.n_timesteps or steps,
+            n_timesteps=steps,
             portfolio=portfolio,
             hyperparameters=defaults | self.hyperparameters | {"policy_kwargs": network},
             search={"initial_design": portfolio or 8} | self.search,

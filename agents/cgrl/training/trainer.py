@@ -2,6 +2,7 @@
 
 import math
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -21,6 +22,7 @@ from cgrl.training.settings import TRAINING_SEARCH, TrainingSettings
 from cgrl.training.validation import validation_regret
 from cgrl_env.env import TuningEnv
 from cgrl_env.errors import InputError
+from cgrl_env.files import reporting_damage
 from cgrl_env.search import search_settings
 from cgrl_env.tasks import Task
 
@@ -52,12 +54,17 @@ class Trainer:
         self._model = make_model(
             settings.algo, self._vector, self._seed(0), settings.hyperparameters
         )
+        if (starts := getattr(self._model, "learning_starts", 0)) >= (settings.n_timesteps or 0):
+            raise InputError(
+                f"{settings.algo} first learns after learning_starts={starts} steps, so -n must be "
+                f"above that, not {settings.n_timesteps}."
+            )
         self._export(self._model)  # a network that can't be exported is refused now
 
     def train(self, folder: RunFolder) -> bool:
         """Train from the folder's last checkpoint, or from the start. False if interrupted."""
         settings = self.settings
-        if folder.last_model.exists():
+        if folder.last_model.exists() or folder.read_validations():
             self._restore(folder)
         elif settings.portfolio:
             portfolio = greedy_portfolio(self._task, settings.portfolio)
@@ -67,7 +74,13 @@ class Trainer:
         validate = partial(
             validation_regret, task=self._task, instances=self._validation, settings=self._search
         )
-        bar = tqdm(total=total, initial=min(model.num_timesteps, total), unit="step", mininterval=1)
+        bar = tqdm(
+            total=total,
+            initial=min(model.num_timesteps, total),
+            unit="step",
+            mininterval=1,
+            disable=None,
+        )
         with bar, stop_on_signal() as stop:
             callbacks = [
                 SearchLog(_LOG_EVERY),
@@ -85,16 +98,25 @@ class Trainer:
         return not stop.is_set()
 
     def _restore(self, folder: RunFolder) -> None:
-        try:
-            model = ALGORITHMS[self.settings.algo].load(
-                folder.last_model, self._vector, device=self._model.device
-            )
-            if isinstance(model, OffPolicyAlgorithm):
+        if folder.read_validations():
+            # Training may never beat the best checkpoint, and then never writes it again.
+            best = self._load(folder.model)
+            try:
+                Policy.load(folder.policy)
+            except InputError:
+                self._export(best).save(folder.policy)
+        model = self._load(folder.last_model)
+        if isinstance(model, OffPolicyAlgorithm):
+            with reporting_damage(folder.replay_buffer):
                 model.load_replay_buffer(folder.replay_buffer)
-        except (OSError, ValueError) as error:
-            raise InputError(f"The checkpoint in {folder.path} can't be read: {error}") from None
         model.set_random_seed(self._seed(model.num_timesteps))  # or it would replay its episodes
         self._model = model
+
+    def _load(self, path: Path) -> BaseAlgorithm:
+        with reporting_damage(path):
+            return ALGORITHMS[self.settings.algo].load(
+                path, self._vector, device=self._model.device
+            )
 
     def _export(self, model: BaseAlgorithm) -> Policy:
         return export_policy(

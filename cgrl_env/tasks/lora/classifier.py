@@ -9,7 +9,7 @@ from typing import Any
 import peft
 
 from cgrl_env.errors import InputError
-from cgrl_env.files import read_json, write_json
+from cgrl_env.files import as_path, read_json, write_json
 from cgrl_env.tasks.lora.backbone import Backbone, Prepared
 from cgrl_env.tasks.lora.corpus import Example
 from cgrl_env.tasks.lora.recipe import Recipe
@@ -35,9 +35,12 @@ class RelationClassifier:
 
     def save(self, folder: Path) -> None:
         """peft's files, the cut model's configuration, its tokenizer, the recipe and the labels."""
-        self.model.save_pretrained(folder, save_embedding_layers=False)
-        self.backbone.config.save_pretrained(folder)
-        self.backbone.tokenizer.save_pretrained(folder)
+        try:
+            self.model.save_pretrained(folder, save_embedding_layers=False)
+            self.backbone.config.save_pretrained(folder)
+            self.backbone.tokenizer.save_pretrained(folder)
+        except Exception as error:  # on a full disk, their Rust code raises no OSError
+            raise OSError(f"{folder} can't be written: {error}") from error
         content = {"recipe": asdict(self.backbone.recipe), "labels": self.backbone.labels}
         write_json(folder / _DESCRIPTION, "adapter", FORMAT_VERSION, content)
 
@@ -46,8 +49,9 @@ class RelationClassifier:
         cls, folder: str | os.PathLike[str], backbone: Backbone | None = None
     ) -> RelationClassifier:
         """On `backbone`, if the adapter's base model is loaded already."""
-        content = read_json(Path(folder) / _DESCRIPTION, "adapter", FORMAT_VERSION)
-        if not (Path(folder) / "adapter_model.safetensors").is_file():  # peft would try a pickle
+        folder = as_path(folder)
+        content = read_json(folder / _DESCRIPTION, "adapter", FORMAT_VERSION)
+        if not (folder / "adapter_model.safetensors").is_file():  # peft would try a pickle
             raise InputError(f"{folder} has no adapter_model.safetensors.")
         backbone = backbone or Backbone(Recipe(**content["recipe"]), content["labels"])
         with backbone.own_turn():

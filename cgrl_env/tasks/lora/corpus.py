@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from cgrl_env.errors import InputError
+from cgrl_env.files import as_path
 from cgrl_env.tasks.downloads import cache_folder, download
 
 SOURCE = (
@@ -60,7 +61,7 @@ class Corpus:
 
 def load_corpus(folder: str | os.PathLike[str] | None = None) -> Corpus:
     """From `folder`, or else from `CHISIEC_DATA`, or else from a download."""
-    root = Path(folder or os.environ.get("CHISIEC_DATA") or _download()).expanduser()
+    root = as_path(folder or os.environ.get("CHISIEC_DATA") or _download())
     paths = {}
     for split, names in _FILE_NAMES.items():
         if found := [root / name for name in names if (root / name).is_file()]:

@@ -1,10 +1,10 @@
 """What stays fixed during a search, and the space of what is tuned."""
 
 from dataclasses import dataclass, fields, replace
-from pathlib import Path
 from typing import Any
 
 from cgrl_env.errors import InputError, require_count, require_known
+from cgrl_env.files import as_path
 from cgrl_env.space import Choice, Float, Int, Space
 
 SPACE = Space(
@@ -59,6 +59,6 @@ RECIPES = {
 def make_recipe(name: str, **changes: Any) -> Recipe:
     require_known("recipe", name, RECIPES)
     if "model" in changes:
-        folder = Path(str(changes["model"])).expanduser()  # an adapter must find it from anywhere
+        folder = as_path(str(changes["model"]))  # an adapter must find it from anywhere
         changes["model"] = str(folder.resolve() if folder.is_dir() else changes["model"])
     return replace(RECIPES[name], **changes)

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cgrl_env.errors import require_count, require_extra, require_known
+from cgrl_env.files import as_path
 from cgrl_env.space import Config
 from cgrl_env.tasks.lora.corpus import load_corpus
 from cgrl_env.tasks.lora.recipe import RECIPE_FIELDS, SPACE, make_recipe
@@ -68,7 +69,7 @@ class LoraTask(Task):
         self.fingerprint = hashlib.sha256(json.dumps(self._identity).encode()).hexdigest()[:16]
         self.needs_whole_machine = choose_device().type == "cuda"
         self._scratch = tempfile.TemporaryDirectory(prefix="cgrl-lora-")
-        self.trials = TrialFolder(Path(folder or self._scratch.name) / "trials", self._identity)
+        self.trials = TrialFolder(as_path(folder or self._scratch.name) / "trials", self._identity)
         self._turn = threading.RLock()
         self._load = functools.cache(self._new_fine_tuner)  # copies share it
 

@@ -5,13 +5,12 @@ import json
 import os
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from cgrl_env.errors import InputError
-from cgrl_env.files import reading_arrays, write_arrays
+from cgrl_env.files import as_path, reading_arrays, write_arrays
 from cgrl_env.jit import Floats
 from cgrl_env.space import Space
 from cgrl_env.space.stored import dump_space, load_space
@@ -65,11 +64,11 @@ class Records:
         arrays = {}
         for index, study in enumerate(self.studies):
             arrays[f"numbers_{index}"], arrays[f"losses_{index}"] = study.numbers, study.losses
-        write_arrays(Path(path), *_FORMAT, header, arrays)
+        write_arrays(as_path(path), *_FORMAT, header, arrays)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Records:
-        with reading_arrays(Path(path), *_FORMAT, 17 * MAX_VALUES) as (header, arrays):
+        with reading_arrays(as_path(path), *_FORMAT, 17 * MAX_VALUES) as (header, arrays):
             studies = [
                 Study(name, arrays[f"numbers_{index}"], arrays[f"losses_{index}"])
                 for index, name in enumerate(header["studies"])

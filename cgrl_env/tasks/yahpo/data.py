@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from cgrl_env.errors import InputError
+from cgrl_env.files import as_path
 from cgrl_env.tasks.downloads import cache_folder, download
 
 SOURCE = (
@@ -34,7 +35,7 @@ def scenario_folder(scenario: str) -> Path:
     sought = []
     for find_roots in (lambda: roots, _yahpo_gym_roots):
         for root in find_roots():
-            folder = root.expanduser() / scenario
+            folder = as_path(root) / scenario
             if (folder / "model.onnx").is_file():
                 return folder
             sought.append(str(folder))
@@ -49,7 +50,7 @@ def unreadable(path: Path, cause: Exception) -> InputError:
 def _yahpo_gym_roots() -> list[Path]:
     import yaml
 
-    settings = Path(os.environ.get("YAHPO_LOCAL_CONFIG", "~/.config/yahpo_gym")).expanduser()
+    settings = as_path(os.environ.get("YAHPO_LOCAL_CONFIG", "~/.config/yahpo_gym"))
     if not settings.is_file():
         return []
     try:
