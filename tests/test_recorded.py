@@ -131,7 +131,7 @@ def test_a_policy_from_past_runs_beats_a_cold_start_with_twice_the_budget(capsys
     means = {start: np.mean(list(found.values())) for start, found in verdict["regrets"].items()}
     assert verdict["best"] == min(means, key=means.get) != COLD
     assert set(verdict["regrets"][COLD]) == {f"{number}.csv" for number in range(4)}
-    assert f"Verdict: {verdict['best']} did best" in printed
+    assert verdict["best"] in printed.partition("Verdict: ")[2]
     assert regret("logs/ppo/recorded_1/policy.npz", 8) < regret(None, 16)
     assert main(["evaluate"]) == 2
     assert "verdict.json" in capsys.readouterr().err
@@ -163,6 +163,20 @@ def test_the_verdict_names_the_best_and_says_when_a_lead_is_noise():
     assert verdict.best == COLD
     assert "policy: 5.3 (behind by 0.3 ± 2.6, which is within the noise)" in str(verdict)
     assert "winners: 15.0 (behind by 10.0 ± 0.6)" in str(verdict)
+
+
+@pytest.mark.parametrize(
+    ("learned", "outcome"),
+    [
+        ((1, 2, 3), "the learned policy did best."),
+        ((4, 5, 6), "a tie between a cold start and the learned policy. Saved: a cold start."),
+        ((5, 1, 7), "a tie between the learned policy and a cold start. Saved: the learned"),
+    ],
+)
+def test_the_verdict_calls_a_tie_a_tie(learned, outcome):
+    by_start = {LEARNED: learned, WINNERS: (15, 14, 16), COLD: (4, 5, 6)}
+    verdict = Verdict({s: dict(zip("abc", r, strict=True)) for s, r in by_start.items()}, 25)
+    assert f"Verdict: {outcome}" in str(verdict)
 
 
 def test_a_saved_cold_start_is_the_cold_start():

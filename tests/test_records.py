@@ -317,8 +317,13 @@ def test_a_table_as_a_spreadsheet_saves_it_reads_as_the_clean_one(form, tmp_path
         ("x,score\n", "no rows below"),
         ("x,score\n1,\n2,\n", "0 usable trials.*2 with no finite score"),
         ("", "no header"),
-        ("x,score\né,1\n".encode("cp1252"), "UTF-8"),
-        ("x,score\n1,1\n".encode("utf-16"), "UTF-8"),
+        ("x,score\n1,95%\n2,91.2\n3,97%\n", "row 3 has '91.2' under 'score', beside '95%'"),
+        ("x,score\n5%,1\n0.2,2\n7%,3\n", "% sign"),
+        ("x,score\n255 127,1\n511 255,2\n127 127,3\n", "one number or a list"),
+        ("x,status,score\n1,fertig,1\n2,abgebrochen,2\n", "'fertig'.*if its score is final"),
+        (bytes(range(256)), "--encoding"),
+        (b"PK\3\4 cut short", "damaged"),
+        (b"\xd0\xcf\x11\xe0", "Save it as .xlsx"),
     ],
 )
 def test_a_table_that_is_ambiguous_or_broken_names_the_cause(content, cause, tmp_path):

@@ -5,7 +5,7 @@ import numbers
 import re
 import unicodedata
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,9 +13,11 @@ from cgrl.urls import hide_passwords
 from cgrl_env.errors import InputError
 from cgrl_env.jit import Floats
 from cgrl_env.space import Choice, Parameter, Space
+from cgrl_env.space.rules import clauses, wanted_values
 
 Key = float | str
 _BRANCH_PREFIX = re.compile(r"^\d+:")  # as `CGRLSearchCV` names the parameters of a list of dicts
+_SWITCH_SUFFIX = re.compile(r"_(kind_*|type|mode|choice|option|value|val|number|num|float|int)$")
 
 
 def name_key(name: str) -> str:
@@ -28,6 +30,10 @@ def value_key(value: Any) -> Key:
     if isinstance(value, numbers.Real) and not isinstance(value, bool) and math.isfinite(value):
         return float(f"{value:.12g}")
     text = name_key(hide_passwords(str(value)).replace(", ", ","))
+    if re.fullmatch(r"[1-9]\d*([ ,][1-9]\d*)+", str(value)):  # layer sizes, as a table has them
+        text = f"({text.replace('_', ',')})"
+    if text.startswith(("(", "[", "{")):  # JSON makes lists of tuples, and text of a dict's keys
+        text = text.translate(str.maketrans("[]", "()", "'\"")).replace(",)", ")")
     return float(text) if re.fullmatch(r"-?\d{1,15}(\.\d+)?", text) else text
 
 
@@ -48,19 +54,50 @@ def match_names(names: Sequence[str], known: Sequence[str]) -> dict[str, str]:
     return matches
 
 
+class Slot(NamedTuple):
+    """Where a space keeps one value: in a column, or in the choice that switches it on."""
+
+    name: str
+    column: int
+    choice: int = -1
+    option: int = -1
+    """The option of `choice` under which `column` is active."""
+
+
+def switches(space: Space) -> list[Slot]:
+    """Pairs such as `gamma_kind` and `gamma`, which hold either a word or a number between them."""
+    found = []
+    for column, (name, parameter) in enumerate(space.parameters.items()):
+        stem = _SWITCH_SUFFIX.sub("", name)
+        for clause in [] if isinstance(parameter, Choice) else clauses(parameter.when)[:1]:
+            for parent_name, test in clause.items():
+                parent = space.parameters[parent_name]
+                options = wanted_values(parent, test)
+                shared = {parent_name, _SWITCH_SUFFIX.sub("", parent_name)} & {name, stem}
+                if shared and isinstance(parent, Choice) and len(options) == 1:
+                    choice, option = space.names.index(parent_name), parent.number(options[0])
+                    found.append(Slot(max(shared, key=len), column, choice, int(option)))
+    return found
+
+
 class Transfer:
     """A number goes to the nearest one that the target allows, and a choice to its namesake."""
 
     def __init__(self, source: Space, target: Space) -> None:
         self._source, self._target = source, target
-        matches = match_names(target.names, source.names)
-        matches |= {ours: its for its, ours in match_names(source.names, target.names).items()}
-        self._pairs = [
-            (source.names.index(its), target.names.index(ours))
-            for ours, its in matches.items()
-            if _comparable(source.parameters[its], target.parameters[ours])
+        plain = [[Slot(name, i) for i, name in enumerate(s.names)] for s in (source, target)]
+        joined = [
+            list({slot.name: slot for slot in (*slots, *switches(space))}.values())
+            for slots, space in zip(plain, (source, target), strict=True)
         ]
-        known = {column for _, column in self._pairs}
+        # The plain pairs come last, and so have the last word.
+        self._pairs = [
+            (its, ours)
+            for its, ours in dict.fromkeys([*_namesakes(*joined), *_namesakes(*plain)])
+            if _comparable(_keys(source, its), _keys(target, ours))
+        ]
+        known = {column for _, ours in self._pairs for column in (ours.column, ours.choice)}
+        self._known = len(known - {-1})
         self._free_parents = [
             column
             for column in target.parents_first
@@ -75,7 +112,7 @@ class Transfer:
         """The target's parameters of which the source says nothing."""
 
     def require_overlap(self) -> None:
-        if len(self.unknown) > len(self._pairs):
+        if len(self.unknown) > self._known:
             raise InputError(
                 f"The policy was trained for another space: it knows nothing of "
                 f"{', '.join(map(repr, self.unknown))}, and has {', '.join(self._source.names)}."
@@ -84,11 +121,10 @@ class Transfer:
     def __call__(self, point: Floats, otherwise: Floats) -> Floats:
         """`point` in the target space, with `otherwise` where it says nothing."""
         theirs = self._source.numbers(point[None])[0]
-        sources, targets = (list(s.parameters.values()) for s in (self._source, self._target))
-        ours = np.full(len(targets), math.nan)
-        for its, column in self._pairs:
-            if not math.isnan(theirs[its]):
-                ours[column] = _nearest(_key(sources[its], theirs[its]), targets[column])
+        ours = np.full(len(self._target), math.nan)
+        for its, slot in self._pairs:
+            if (key := _read(self._source, its, theirs)) is not None:
+                _write(self._target, slot, key, ours)
         told = ~np.isnan(ours)
         moved = np.where(told, self._target.points(ours[None])[0].clip(0, 1), otherwise)
         for column in self._free_parents:  # take the branch to which the advice applies best
@@ -96,11 +132,58 @@ class Transfer:
             options = np.tile(moved, (levels + 1, 1))
             options[1:, column] = (np.arange(levels) + 0.5) / levels
             moved = options[(self._target.legalise(options).active @ (2 * told - 1)).argmax()]
+        # A choice that isn't named for its number may still have the word that was advised.
+        for its, slot in self._pairs:
+            if isinstance(key := _read(self._source, its, theirs), str) and not told[slot.column]:
+                for column in self._free_parents:
+                    keys = _keys(self._target, Slot("", column))
+                    if key in keys and self._target.ancestors(slot.column)[column]:
+                        moved[column] = (keys.index(key) + 0.5) / len(keys)
         return moved
 
 
-def _key(parameter: Parameter, number: float) -> Key:
-    return choice_keys(parameter)[int(number)] if isinstance(parameter, Choice) else number
+def _namesakes(source: Sequence[Slot], target: Sequence[Slot]) -> list[tuple[Slot, Slot]]:
+    theirs, own = ({slot.name: slot for slot in slots} for slots in (source, target))
+    matches = match_names(list(own), list(theirs))
+    matches |= {ours: its for its, ours in match_names(list(theirs), list(own)).items()}
+    return [(theirs[its], own[ours]) for ours, its in matches.items()]
+
+
+def _parameter(space: Space, column: int) -> Parameter:
+    return space.parameters[space.names[column]]
+
+
+def _keys(space: Space, slot: Slot) -> list[Key]:
+    """Its choices, with 0 for a range of numbers."""
+    parameter = _parameter(space, slot.column)
+    keys = choice_keys(parameter) if isinstance(parameter, Choice) else [0.0]
+    return keys if slot.choice < 0 else [*keys, *_keys(space, Slot("", slot.choice))]
+
+
+def _read(space: Space, slot: Slot, numbers: Floats) -> Key | None:
+    for column in (slot.column, slot.choice):
+        if column >= 0 and not math.isnan(number := numbers[column]):
+            parameter = _parameter(space, column)
+            return choice_keys(parameter)[int(number)] if isinstance(parameter, Choice) else number
+    return None
+
+
+def _write(space: Space, slot: Slot, key: Key, numbers: Floats) -> None:
+    words = _keys(space, slot)
+    if key == "null" and key not in words:
+        key = "none"
+    if slot.choice >= 0 and isinstance(key, str) and key in words:
+        numbers[slot.choice] = _nearest(key, _parameter(space, slot.choice))
+        return
+    parameter = _parameter(space, slot.column)
+    # The nearest to no limit is the highest one, unless the limit can be switched off.
+    unlimited = key == "inf" or (key == "none" and "max_" in name_key(slot.name))
+    if unlimited and key not in words and not parameter.when:
+        key = 1e300 if isinstance(parameter, Choice) else parameter.axis.high
+    if not math.isnan(number := _nearest(key, parameter)):
+        numbers[slot.column] = number
+        if slot.choice >= 0:
+            numbers[slot.choice] = slot.option
 
 
 def _nearest(key: Key, parameter: Parameter) -> float:
@@ -117,7 +200,6 @@ def _nearest(key: Key, parameter: Parameter) -> float:
     return min(numeric, key=lambda index: abs(scale(numeric[index]) - scale(key)))
 
 
-def _comparable(source: Parameter, target: Parameter) -> bool:
-    ours, theirs = (choice_keys(p) if isinstance(p, Choice) else [0.0] for p in (source, target))
+def _comparable(ours: Sequence[Key], theirs: Sequence[Key]) -> bool:
     numeric = all(any(isinstance(key, float) for key in keys) for keys in (ours, theirs))
     return numeric or not set(ours).isdisjoint(theirs)

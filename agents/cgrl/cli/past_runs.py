@@ -9,7 +9,7 @@ from cgrl_env.loading import load_object
 if TYPE_CHECKING:
     from cgrl_env.tasks.recorded.records import Records
 
-_OPTIONS = ("studies", "score", "direction", "parameters", "study_column", "space")
+_OPTIONS = ("studies", "score", "direction", "parameters", "study_column", "space", "encoding")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,11 +18,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     def add(flag: str, metavar: str, text: str) -> None:
         group.add_argument(flag, nargs="+", action="extend", metavar=metavar, help=text)
 
-    add("--runs", "SOURCE", "Optuna storage URLs, and SQLite, journal and CSV files")
+    add("--runs", "SOURCE", "Optuna storage URLs, and SQLite, journal, CSV and .xlsx files")
     add("--studies", "NAME", "the studies to take from the storages (default: all)")
     add("--score", "[FILE=]COLUMN", "a table's score column, where its layout doesn't tell")
     add("--direction", "[FILE=]WAY", "minimize or maximize, for tables that don't tell")
-    add("--parameters", "COLUMN", "a table's parameter columns (default: by their names)")
+    add("--parameters", "COLUMN", "a table's parameter columns, where its layout doesn't tell")
+    add("--encoding", "[FILE=]NAME", "a CSV file's encoding, such as cp1252 (default: detect)")
     group.add_argument("--study-column", metavar="COLUMN", help="splits a table into studies")
     group.add_argument("--space", help="a ConfigSpace JSON file, or file.py:NAME (default: infer)")
 
@@ -35,7 +36,7 @@ def read_records(options: argparse.Namespace) -> Records | None:
         return None
     from cgrl.records.reading import read_runs
 
-    for name in given.keys() & {"score", "direction"}:
+    for name in given.keys() & {"score", "direction", "encoding"}:
         pairs = [value.rpartition("=")[::2] for value in given[name]]
         given[name] = {file or "*": value for file, value in pairs}
         if len(given[name]) < len(pairs):

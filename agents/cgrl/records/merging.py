@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 
 from cgrl.conditions import infer_conditions
-from cgrl.records.parameters import FEW_VALUES, MAX_CHOICES, merge_parameter
-from cgrl.records.past_study import NONE, PastStudy
+from cgrl.records.mixed import split_mixed
+from cgrl.records.parameters import MAX_CHOICES, merge_parameter
+from cgrl.records.past_study import NONE, PastStudy, values_of
 from cgrl.transfer import choice_keys, match_names, value_key
 from cgrl_env.errors import InputError
 from cgrl_env.jit import Floats, Mask
@@ -29,6 +30,7 @@ def unify_names(studies: Sequence[PastStudy], space: Space | None) -> None:
         spellings = match_names(list(study.params), known)
         study.params = study.params.dropna(axis=1, how="all").rename(columns=spellings)
         study.declared = {spellings.get(n, n): p for n, p in study.declared.items()}
+        study.blanks = {spellings.get(n, n): word for n, word in study.blanks.items()}
         known += [name for name in study.params if name not in known]
 
 
@@ -55,21 +57,22 @@ def require_related(studies: Sequence[PastStudy], space: Space | None) -> None:
 
 def infer_space(studies: Sequence[PastStudy]) -> Space:
     """Over every range and choice that any study had. Constants teach nothing, and go."""
+    of_numbers = split_mixed(studies)
     space = _flat_space(studies)
     # A rare blank is an accident, unless a rare choice explains it. It could hide a parent.
     choices = {name for name, p in space.parameters.items() if isinstance(p, Choice)}
-    branches = [name for name, when in _conditions(space, studies).items() if choices >= set(when)]
-    always = ~np.isin(space.names, branches)
+    conditions = _conditions(space, studies) | of_numbers
+    branches = [name for name, when in conditions.items() if choices >= set(when)]
     for study in studies:
         if not study.declared:
+            always = ~np.isin(space.names, [*branches, *study.blanks])
             blank = np.isnan(_numbers(space, study)) & always
             study.leave_out((blank & _rare(blank, np.ones_like(blank))).any(axis=1), "incomplete")
-    conditions = _conditions(space, studies)
+    conditions = _conditions(space, studies) | of_numbers
     for study in studies:
         for name in set(study.params) & set(space.names) - set(conditions) - set(study.declared):
-            column = study.params[name]
-            if column.isna().any() and column.nunique() <= FEW_VALUES:  # pandas wrote None so
-                study.params[name] = column.astype(object).where(column.notna(), NONE)
+            _fill(study, name)
+    conditions |= split_mixed(studies)
     parameters = {n: p for n, p in _flat_space(studies).parameters.items() if p.axis.levels != 1}
     if not parameters:
         raise InputError("No parameter takes more than one value.")
@@ -77,14 +80,29 @@ def infer_space(studies: Sequence[PastStudy]) -> Space:
     return Space({name: replace(p, when=conditions.get(name)) for name, p in parameters.items()})
 
 
+def fill_blanks(space: Space, studies: Sequence[PastStudy]) -> None:
+    """Where a given space has the choice that a table's blanks stand for."""
+    for study in studies:
+        for name in set(study.params) & set(space.names) - set(study.declared):
+            parameter, word = space.parameters[name], study.blanks.get(name, NONE)
+            if isinstance(parameter, Choice) and value_key(word) in choice_keys(parameter):
+                _fill(study, name)
+
+
+def _fill(study: PastStudy, name: str) -> None:
+    """pandas writes None as a blank."""
+    column = study.params[name]
+    if column.isna().any() and column.notna().any():
+        study.params[name] = column.astype(object).fillna(study.blanks.get(name, NONE))
+
+
 def as_arrays(study: PastStudy, space: Space) -> Study:
     """Each configuration once, in an order that doesn't depend on that of the rows."""
     numbers = _numbers(space, study)
     active = space.placed(numbers)[1]
     filled = study.params.reindex(columns=space.names).notna().to_numpy()
-    choices = np.array([isinstance(p, Choice) for p in space.parameters.values()])
     unknown = active & np.isnan(numbers)
-    outside = (unknown & filled & choices).any(axis=1)
+    outside = (unknown & filled).any(axis=1)
     incomplete = np.logical_or((unknown & _rare(unknown, active)).any(axis=1), unknown.all(axis=1))
     study.leave_out(outside, "outside the space")
     study.leave_out(incomplete[~outside], "incomplete")
@@ -111,12 +129,10 @@ def _flat_space(studies: Sequence[PastStudy]) -> Space:
         raise InputError(f"There are {len(names):,} parameters, over the {MAX_PARAMETERS} allowed.")
     parameters = {}
     for name in names:
-        having = [study for study in studies if name in study.params]
-        declared = [parameter for study in having for parameter in study.declared.get(name, ())]
-        shown = [study.params[name].dropna().unique() for study in having if not study.declared]
+        declared, shown = values_of(name, studies)
         if not (declared or any(map(len, shown))):
             continue
-        parameter = merge_parameter(declared, shown)
+        parameter = merge_parameter(declared, shown, _opening(name, studies))
         if isinstance(parameter, Choice) and parameter.axis.levels > MAX_CHOICES:
             raise InputError(
                 f"{name!r} has {parameter.axis.levels:,} different texts, over the {MAX_CHOICES} "
@@ -124,6 +140,16 @@ def _flat_space(studies: Sequence[PastStudy]) -> Space:
             )
         parameters[name] = parameter
     return Space(parameters)
+
+
+def _opening(name: str, studies: Sequence[PastStudy]) -> Floats:
+    cells = [
+        cell
+        for study in studies
+        if study.opening and name in study.params
+        for cell in study.params[name].reindex(study.opening).dropna()
+    ]
+    return np.array([cell for cell in cells if isinstance(cell, float)])
 
 
 def _rare(blank: Mask, expected: Mask) -> Mask:

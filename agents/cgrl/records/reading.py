@@ -10,8 +10,9 @@ import numpy as np
 import optuna
 
 from cgrl.records import merging
-from cgrl.records.past_study import PastStudy
-from cgrl.records.storages import Skipped, read_database, read_journal, read_study
+from cgrl.records.mixed import split_as_in
+from cgrl.records.past_study import PastStudy, Skipped
+from cgrl.records.storages import read_database, read_journal, read_study
 from cgrl.records.summary import summarise
 from cgrl.records.tables import PerTable, TableOptions, read_table
 from cgrl.spaces import as_space
@@ -32,24 +33,29 @@ def read_runs(
     parameters: Sequence[str] = (),
     study_column: str | None = None,
     space: Any = None,
+    encoding: PerTable = None,
 ) -> Records:
     """Past studies on one space. The sources are only read.
 
     Args:
-        sources: Optuna studies, storage URLs, and SQLite, journal and CSV files.
+        sources: Optuna studies, storage URLs, and SQLite, journal, CSV and .xlsx files.
         studies: the studies to take from the storages. By default all.
         score: a table's score column, where its layout doesn't tell. A dict gives one by file.
         direction: "minimize" or "maximize", for tables that don't tell. A dict gives one by file.
-        parameters: a table's parameter columns. By default they are found by their names.
+        parameters: a table's parameter columns. Needed where the table leaves a doubt.
         study_column: a column that splits a table into studies.
         space: in any form that `Optimizer` takes. By default it is inferred.
+        encoding: a CSV file's, such as "cp1252", if it is misjudged. A dict gives one by file.
     """
     studies, parameters = ([n] if isinstance(n, str) else list(n) for n in (studies, parameters))
-    files = [Path(source) for source in sources if not isinstance(source, optuna.Study)]
-    for option in (score, direction):
+    files = [Path(s).expanduser() for s in sources if not isinstance(s, optuna.Study)]
+    known = ["*", *map(str, files), *(file.name for file in files)]
+    for option in (score, direction, encoding):
         for key in option if isinstance(option, Mapping) else ():
-            require_known("file", key, ["*", *map(str, files), *(file.name for file in files)])
-    options = TableOptions(score, direction, parameters, study_column)
+            require_known("file", str(Path(key).expanduser()), known)
+    options = TableOptions(score, direction, parameters, study_column, encoding)
+    if isinstance(space, str | os.PathLike):
+        space = Path(space).expanduser()
     found, size = [], 0
     for source in sources:
         for study in _read(source, studies, options):
@@ -84,11 +90,11 @@ def _require_used(
     """One source may lack what an option names. If all do, it is a typo."""
     for name in studies:
         require_known("study", name, [study.name for study in found])
-    tables = [study for study in found if isinstance(study, PastStudy) and not study.declared]
-    columns = {name_key(name) for study in tables for name in study.params}
-    for name in options.parameters:
+    tables = [study for study in found if isinstance(study, PastStudy)]
+    columns = {name_key(name) for study in tables for name in study.headings}
+    for name in options.parameters if tables else ():
         require_known("parameter column", name_key(name), columns)
-    if options.study_column and not any(":" in study.name for study in tables):
+    if tables and options.study_column and name_key(options.study_column) not in columns:
         raise InputError(f"No table has the column {options.study_column!r}.")
 
 
@@ -105,6 +111,9 @@ def _merge(found: Sequence[PastStudy | Skipped], space: Space | None) -> Records
             study.name = f"{study.name} ({taken[study.name]})"
         taken[study.name] = 1
     merging.unify_names(past, space)
+    if space:
+        split_as_in(space, past)
+        merging.fill_blanks(space, past)
     merging.require_related(past, space)
     space = space or merging.infer_space(past)
     arrays = {study.name: merging.as_arrays(study, space) for study in past}

@@ -1,13 +1,17 @@
-"""Finding the header and the cells of a CSV file, however a spreadsheet saved it."""
+"""Finding the header and the cells of a CSV file or a workbook, however a spreadsheet saved it."""
 
 import csv
 import io
 import unicodedata
+import zipfile
+import zlib
 from collections import Counter
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import charset_normalizer
 import pandas as pd
 
 from cgrl_env.errors import InputError
@@ -15,22 +19,90 @@ from cgrl_env.errors import InputError
 MAX_BYTES = 2**30
 _SEPARATORS = ",;\t|"
 _ROWS_TO_LOOK_AT = 60
+# What Excel saves. Among all that exist, a short table fits some rare code page by chance.
+_ENCODINGS = [
+    *("ascii", "utf_8", "utf_16", "cp874", "cp932", "gb18030", "cp949", "cp950"),
+    *(f"cp{page}" for page in range(1250, 1258)),
+]
 
 
-def read_sheet(path: Path) -> pd.DataFrame:
-    """Cells as stripped text, under their headings. The index is the row's number in the file."""
-    if path.stat().st_size > MAX_BYTES:
-        raise InputError(f"it is over the limit of {MAX_BYTES // 2**20:,} MB.")
+class NoRuns(InputError):
+    """A sheet holds no table of runs. Another in its workbook may."""
+
+
+@dataclass(frozen=True)
+class Sheet:
+    text: str
+    title: str = ""
+    encoding: str = ""
+    """Named unless it is UTF-8."""
+
+    def cells(self) -> pd.DataFrame:
+        """As stripped text, under their headings. The index is the row's number in the file."""
+        return _read_csv(self.text)
+
+
+def read_sheets(path: Path, encoding: str | None) -> list[Sheet]:
+    _require_small(path.stat().st_size)
+    content = path.read_bytes()
+    if content.startswith(b"PK\3\4"):
+        return _read_workbook(content)
+    if content.startswith(b"\xd0\xcf\x11\xe0"):
+        raise InputError("it is an old or encrypted workbook. Save it as .xlsx, with no password.")
+    if encoding is None:
+        match = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS).best()
+        if match is None:
+            raise InputError("it isn't text in a usual encoding. Name its own with --encoding.")
+        encoding = match.encoding
     try:
-        text = path.read_text("utf-8-sig")
-    except UnicodeDecodeError:
+        text = content.decode(encoding).removeprefix("\ufeff")
+    except LookupError:
+        raise InputError(f"--encoding {encoding} isn't known. One that is: cp1252.") from None
+    except UnicodeError:
         text = "\0"
     if "\0" in text:
-        raise InputError('it isn\'t text in UTF-8. From a spreadsheet, save it as "CSV UTF-8".')
+        raise InputError(f"it isn't text in {encoding}. Name its encoding with --encoding.")
+    return [Sheet(text, encoding="" if encoding in ("ascii", "utf_8") else encoding)]
+
+
+def _require_small(size: int) -> None:
+    if size > MAX_BYTES:
+        raise InputError(f"it is over the limit of {MAX_BYTES // 2**20:,} MB.")
+
+
+def _read_workbook(content: bytes) -> list[Sheet]:
+    """Each visible sheet that has cells, as the CSV text that it would be saved as."""
+    import openpyxl
+
+    sheets = []
+    try:
+        _require_small(
+            sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(content)).filelist)
+        )
+        for sheet in openpyxl.load_workbook(io.BytesIO(content), data_only=True).worksheets:
+            text = io.StringIO()
+            csv.writer(text).writerows(map(_cell_text, row) for row in sheet.iter_rows())
+            if sheet.sheet_state == "visible" and text.getvalue().strip('",\r\n'):
+                sheets.append(Sheet(text.getvalue(), sheet.title))
+    except InputError:
+        raise
+    except zipfile.BadZipFile, zlib.error, KeyError, OSError, SyntaxError, ValueError:
+        raise InputError("it is damaged, or isn't an .xlsx workbook.") from None
+    return sheets or [Sheet("")]
+
+
+def _cell_text(cell: Any) -> str:
+    if type(cell.value) in (int, float) and "%" in cell.number_format:
+        return f"{100 * cell.value:.15g}%"
+    return "" if cell.value is None else str(cell.value)
+
+
+def _read_csv(text: str) -> pd.DataFrame:
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
     text = unicodedata.normalize("NFKC", text)  # fixed spaces, wide digits, loose accents
     _, separator, above, width = max(_layout(text, separator) for separator in _SEPARATORS)
     if width < 2:
-        raise InputError("it has no header with two or more columns.")
+        raise NoRuns("it has no header with two or more columns.")
     try:
         cells = pd.read_csv(
             io.StringIO(text),
@@ -52,7 +124,7 @@ def read_sheet(path: Path) -> pd.DataFrame:
     body = body[(body != "").any(axis=1) & (body != header).any(axis=1)]
     body = body.set_axis(header, axis=1).loc[:, (header != "").to_numpy()]
     if body.empty:
-        raise InputError("it has no rows below its header.")
+        raise NoRuns("it has no rows below its header.")
     if twice := [name for name, count in Counter(body.columns).items() if count > 1]:
         raise InputError(f"it has two columns named {twice[0]!r}.")
     return body

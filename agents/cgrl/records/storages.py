@@ -1,30 +1,29 @@
 """Reading Optuna's studies: from a database, a journal file, or the objects themselves."""
 
 import json
+import math
+import re
+import shlex
+import warnings
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import quote
 
 import numpy as np
 import optuna
 import pandas as pd
 import sqlalchemy
-from optuna.distributions import BaseDistribution, json_to_distribution
+from optuna.distributions import BaseDistribution, CategoricalDistribution, json_to_distribution
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 
 from cgrl.integrations.optuna.distributions import from_distribution
 from cgrl.integrations.optuna.storage import database_errors, engine_options, parse_url
-from cgrl.records.past_study import Constant, PastStudy
+from cgrl.records.past_study import Constant, PastStudy, Skipped, why_not_final
 from cgrl.urls import hide_passwords
 from cgrl_env.errors import InputError
-from cgrl_env.space import Choice
-
-
-class Skipped(NamedTuple):
-    name: str
-    reason: str
-
+from cgrl_env.space import Choice, Parameter
+from cgrl_env.tasks.recorded.records import MAX_STUDIES
 
 Found = Iterator[PastStudy | Skipped]
 
@@ -42,6 +41,8 @@ _CONSTRAINTS = (
     "SELECT trial_id, value_json FROM trials JOIN trial_system_attributes attributes "
     f"{_OF_STUDY} AND (attributes.key = 'constraints' OR attributes.key LIKE 'constraints:%')"
 )
+# In a journal, 0 creates a study and 1 deletes one. Each worker logs its own attempt to create it.
+_STUDY_CHANGE = re.compile(rb'\{"op_code": ?([01]),(?:.*"study_name": ?("(?:[^"\\]|\\.)*"))?')
 
 
 def read_database(url: str, wanted: Collection[str]) -> Found:
@@ -50,6 +51,7 @@ def read_database(url: str, wanted: Collection[str]) -> Found:
         path = Path(address.database or "").expanduser()
         if not path.is_file():
             raise InputError(f"There is no database at {path}.")
+        address = address.set(database=str(path))
         readable = address.set(
             database=f"file:{quote(str(path))}", query={"mode": "ro", "uri": "true"}
         )
@@ -58,13 +60,18 @@ def read_database(url: str, wanted: Collection[str]) -> Found:
             readable, poolclass=sqlalchemy.NullPool, **engine_options(address)
         )
         with engine.connect() as connection:
-            if not sqlalchemy.inspect(connection).has_table("study_directions"):
+            tables = set(sqlalchemy.inspect(connection).get_table_names())
+            if not {"studies", "trials", "trial_params"} <= tables:
                 raise InputError(f"{hide_passwords(url)} isn't an Optuna storage.")
+            if "study_directions" not in tables:
+                raise _too_old(address)
 
             def query(text: str, **values: Any) -> pd.DataFrame:
                 return pd.read_sql(sqlalchemy.text(text), connection, params=values)
 
-            for (id_, name), rows in query(_STUDIES).groupby(["study_id", "study_name"]):
+            studies = query(_STUDIES)
+            _require_few(hide_passwords(url), len(wanted) or studies.study_id.nunique())
+            for (id_, name), rows in studies.groupby(["study_id", "study_name"]):
                 if skipped := _skipped(name, len(rows), wanted):
                     yield skipped
                     continue
@@ -74,15 +81,43 @@ def read_database(url: str, wanted: Collection[str]) -> Found:
                         trials.loc[trial_id, "state"] = "infeasible"
                 cells = query(_PARAMS, id=int(id_))
                 columns = [
-                    (key, json_to_distribution(text), group.set_index("trial_id").param_value)
+                    (key, _distribution(text), group.set_index("trial_id").param_value)
                     for (key, text), group in cells.groupby(["param_name", "distribution_json"])
                 ]
                 yield _past_study(name, rows.direction.iloc[0], trials, columns)
 
 
+def _distribution(text: str) -> BaseDistribution:
+    # Optuna warns of list choices and old distributions, which are past changing.
+    with warnings.catch_warnings(action="ignore"):
+        return json_to_distribution(text)
+
+
+def _too_old(address: sqlalchemy.URL) -> InputError:
+    url = hide_passwords(address.render_as_string(hide_password=True))
+    return InputError(
+        f"{url} was written by an old Optuna. Keep a copy of it, and then run: "
+        f"optuna storage upgrade --storage {shlex.quote(url)}"
+    )
+
+
+def _require_few(storage: object, studies: int) -> None:
+    if studies > MAX_STUDIES:
+        raise InputError(
+            f"There are {studies:,} studies to read in {storage}, over the {MAX_STUDIES:,} "
+            "allowed. Choose among them with --studies."
+        )
+
+
 def read_journal(path: Path, wanted: Collection[str]) -> Found:
+    # Opening a journal replays all of it, so its studies are counted first.
+    with path.open("rb") as file:
+        changes = [match for line in file if (match := _STUDY_CHANGE.match(line))]
+    created = {match[2] for match in changes if match[1] == b"0"}
+    _require_few(path, len(wanted) or len(created) - sum(match[1] == b"1" for match in changes))
     try:
-        storage = JournalStorage(JournalFileBackend(str(path)))
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # of list choices
+            storage = JournalStorage(JournalFileBackend(str(path)))
     except (ValueError, KeyError, TypeError, AssertionError) as error:
         raise InputError(f"{path} is damaged, or isn't an Optuna journal ({error!r}).") from None
     for name in optuna.get_all_study_names(storage):
@@ -93,15 +128,19 @@ def read_study(study: optuna.Study, wanted: Collection[str]) -> Found:
     if skipped := _skipped(study.study_name, len(study.directions), wanted):
         yield skipped
         return
-    rows, cells = [], dict[tuple[str, BaseDistribution], dict[int, float]]()
+    rows, cells = [], dict[tuple[str, object], tuple[BaseDistribution, dict[int, float]]]()
     for row, trial in enumerate(study.get_trials(deepcopy=False)):
         state = "infeasible" if _breaks(trial.constraints.values()) else trial.state.name
         rows.append((state, trial.value))
         for name, distribution in trial.distributions.items():
             number = distribution.to_internal_repr(trial.params[name])
-            cells.setdefault((name, distribution), {})[row] = number
+            # Choices may be lists or dicts, which can't be hashed.
+            key: object = distribution
+            if isinstance(distribution, CategoricalDistribution):
+                key = repr(distribution.choices)
+            cells.setdefault((name, key), (distribution, {}))[1][row] = number
     trials = pd.DataFrame(rows, columns=["state", "value"])
-    columns = [(*key, pd.Series(numbers)) for key, numbers in cells.items()]
+    columns = [(name, kind, pd.Series(numbers)) for (name, _), (kind, numbers) in cells.items()]
     yield _past_study(study.study_name, study.direction.name, trials, columns)
 
 
@@ -124,15 +163,30 @@ def _past_study(
     """Each column has one distribution's values as Optuna stores them: a choice by its index."""
     declared, parts = dict[str, list[Any]](), dict[str, list[pd.Series]]()
     for key, distribution, numbers in columns:
-        parameter = from_distribution(distribution)
-        if isinstance(parameter, Choice):
-            choices = [Constant(c) if isinstance(c, bool | None) else c for c in parameter.choices]
+        if isinstance(distribution, CategoricalDistribution):
+            choices = list(map(_cell, distribution.choices))
             values = np.array(choices, object)[numbers.to_numpy(int)]
             numbers = pd.Series(values, numbers.index, object)
+            parameter: Parameter = Choice(choices)
+        else:
+            parameter = from_distribution(distribution)
         declared.setdefault(key, []).append(parameter)
         parts.setdefault(key, []).append(numbers)
     params = pd.DataFrame({key: pd.concat(part) for key, part in parts.items()}, trials.index)
     scores = trials.value.to_numpy(float, na_value=np.nan)
     study = PastStudy(name, params, scores, "value", direction.lower(), declared)
-    study.keep_complete(trials.state.astype(str))
+    study.keep_final(trials.state.map({state: why_not_final(state) for state in set(trials.state)}))
     return study
+
+
+def _cell(choice: Any) -> Any:
+    if isinstance(choice, np.generic):
+        choice = choice.item()
+    if type(choice) in (str, int) or (type(choice) is float and math.isfinite(choice)):
+        return choice
+    return Constant(_as_tuples(choice))
+
+
+def _as_tuples(choice: Any) -> Any:
+    """A storage keeps a tuple as a list, so both are read as tuples."""
+    return tuple(map(_as_tuples, choice)) if type(choice) in (list, tuple) else choice

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from cgrl.records.past_study import PastStudy
-from cgrl.records.storages import Skipped
+from cgrl.records.past_study import PastStudy, Skipped
 from cgrl.urls import hide_passwords
 from cgrl_env.space import Choice, Int, Parameter, Range, Space
 from cgrl_env.space.rules import clauses, wanted_values
@@ -14,7 +13,10 @@ def summarise(studies: Sequence[PastStudy], skipped: Sequence[Skipped], space: S
     used = sum(len(study.scores) for study in studies)
     left_out = sum(study.left_out.total() for study in studies)
     lines = [f"Studies: {len(studies):,}. Trials used: {used:,}. Left out: {left_out:,}."]
-    lines += [f"  {study.name}: {_study(study)}" for study in studies]
+    for study, previous in zip(studies, [None, *studies], strict=False):
+        lines.append(f"  {study.name}: {_study(study)}")
+        if study.notes and not (previous and previous.notes is study.notes):  # once for a table
+            lines.append(f"    {'; '.join(study.notes)}")
     lines += [f"  {name}: not used, since {reason}" for name, reason in skipped if reason]
     lines.append(f"Parameters: {len(space)}.")
     for name, parameter in space.parameters.items():

@@ -1,4 +1,4 @@
-"""Reading trials from a table: Optuna's, scikit-learn's, Ray Tune's, or any other."""
+"""Reading trials from a table: the export of a tuner or tracker, or any other."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -8,28 +8,21 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from cgrl.records.cells import read_cells
-from cgrl.records.past_study import NONE, PastStudy
-from cgrl.records.sheets import read_sheet
+from cgrl.records.cells import read_cells, rough_numbers
+from cgrl.records.headings import Hint, hint, is_bookkeeping
+from cgrl.records.layouts import PLAIN, SKLEARN, Layout, find_layout
+from cgrl.records.nested import spread_dicts
+from cgrl.records.past_study import NONE, PastStudy, Skipped
+from cgrl.records.roles import find_parameters
+from cgrl.records.sheets import NoRuns, Sheet, read_sheets
+from cgrl.records.states import reasons_to_leave_out, state_columns
 from cgrl.transfer import name_key
 from cgrl_env.errors import InputError, require_known, unknown
 
 DIRECTIONS = ("minimize", "maximize")
+_STARTUP_TRIALS = 10  # which Optuna's samplers draw at random
 PerTable = str | Mapping[str, str] | None
 """One value for all tables, or values by the name of a file. The key "*" is for the others."""
-
-_PARAMETER = re.compile(r"(params?[_ ]|config/|(?:params|config)\.)(?=.)", re.IGNORECASE)
-# Matched against a heading in lower case, with underscores for its spaces.
-_BOOKKEEPING = re.compile(
-    r"index|id|number|trial|run|(trial|run)_(id|name|number)|unnamed.*|state|status|done"
-    r"|date.*|time|timestamp|duration|pid|hostname|node_ip|logdir|experiment_(id|tag)"
-    r"|time_(this_iter_s|total_s|since_restore)|training_iteration|iterations_since_restore"
-    r"|checkpoint_dir_name|should_checkpoint|notes?|remarks?|comments?"
-)
-_METRIC = re.compile(
-    r"(^|[_/.(])(loss|acc|accuracy|auc|f1|score|error|r?mse|mae|r2|precision|recall|(run)?time"
-    r"|seconds)($|[_/.)])"
-)
 
 
 @dataclass(frozen=True)
@@ -38,47 +31,82 @@ class TableOptions:
     direction: PerTable = None
     parameters: Sequence[str] = ()
     study_column: str | None = None
+    encoding: PerTable = None
 
 
-def read_table(path: Path, options: TableOptions) -> Iterator[PastStudy]:
+def read_table(path: Path, options: TableOptions) -> list[PastStudy | Skipped]:
+    """A workbook may have sheets of notes or charts beside those with runs."""
+    found: list[PastStudy | Skipped] = []
     try:
-        sheet = read_sheet(path)
-        if options.study_column is None:
-            yield _read_study(path.name, sheet, path, options)
-            return
-        column = _find(options.study_column, sheet.columns)
-        for name, rows in sheet.groupby(column) if column else [("", sheet)]:
-            title = f"{path.name}:{name}" if column else path.name
-            yield _read_study(title, rows.drop(columns=column or []), path, options)
+        sheets = read_sheets(path, _for_table(options.encoding, path))
+        for sheet in sheets:
+            name = f"{path.name}:{sheet.title}" if len(sheets) > 1 else path.name
+            try:
+                found += _read_studies(name, sheet, path, options)
+            except NoRuns as error:
+                if len(sheets) == 1:
+                    raise
+                found.append(Skipped(name, str(error).removesuffix(".")))
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
+    return found
 
 
-def _read_study(name: str, sheet: pd.DataFrame, path: Path, options: TableOptions) -> PastStudy:
-    score = _score_column(sheet, _for_table(options.score, path))
-    names = _parameter_columns(sheet.drop(columns=score), options.parameters)
-    cells = read_cells(sheet[[score, *names]])
-    scores = cells[score].map(lambda cell: np.nan if cell == NONE else cell)
-    column = _find("state", sheet) or _find("status", sheet)
-    states = sheet[column] if column and column not in names else pd.Series("", sheet.index)
+def _read_studies(name: str, source: Sheet, path: Path, options: TableOptions) -> list[PastStudy]:
+    sheet = spread_dicts(source.cells())
+    layout = find_layout(sheet)
+    score = _score_column(sheet, layout, _for_table(options.score, path))
+    split = _find(options.study_column, sheet) if options.study_column else None
+    names = _parameter_columns(sheet.drop(columns=split or []), score, layout, options.parameters)
+    cells, blank_words = read_cells(sheet[[score, *names]], score)
     params = cells[list(names)].rename(columns=names)
     if listed := _find("params", sheet):  # pandas writes None as a blank, and this shows which
         for key in params:
             is_none = sheet[listed].str.contains(f"'{key}': None", case=False, regex=False)
             if is_none.any():
                 params[key] = params[key].astype(object).mask(is_none, NONE)
+    # A limit such as `max_depth` is often None, for no limit.
+    blanks = {n: NONE for n in params if layout.blank_is_none or "max_" in name_key(n)}
+    blanks |= {names[column]: word for column, word in blank_words.items()}
     # A line of totals or a note has no configuration, whatever it has under the score.
-    rows = params.notna().any(axis=1) | (states != "")
-    for row, cell in scores[rows].items():
-        if not isinstance(cell, float):
-            raise InputError(f"row {row} has {sheet[score][row]!r} under {score!r}: not a number.")
+    has_state = (sheet[state_columns(sheet)] != "").any(axis=1)
+    is_run = params.notna().any(axis=1) | has_state
+    if layout.blank_is_none:  # a run whose parameters are all None still has the tool's columns
+        is_run |= (sheet.drop(columns=list(names)) != "").all(axis=1)
+    sheet = sheet[is_run]
     direction = _direction(score, path, options.direction)
-    study = PastStudy(name, params[rows], scores[rows].to_numpy(float), score, direction)
-    if sizes := _find("n_resources", sheet):
-        # Of a halving search, only the first round scores all candidates on equal terms.
-        states = states.mask(sheet[sizes] != sheet[sizes].mode()[0], "from a later round")
-    study.keep_complete(states[rows])
-    return study
+    notes = list(_notes(source, layout, [c for c in sheet if c not in (score, split, *names)]))
+    studies = []
+    for part, rows in sheet.groupby(split) if split else [("", sheet)]:
+        reasons = reasons_to_leave_out(rows, names)
+        scores = _scores(cells[score][rows.index].where(reasons == ""), rows[score])
+        title = f"{name}:{part}" if split else name
+        study = PastStudy(title, params.loc[rows.index], scores, score, direction)
+        study.blanks, study.notes, study.headings = dict(blanks), notes, [*sheet, *params]
+        if order := layout.order and _find(layout.order, rows):
+            study.opening = list(rows.index[rough_numbers(rows[order]) < _STARTUP_TRIALS])
+        study.keep_final(reasons)
+        studies.append(study)
+    return studies
+
+
+def _scores(cells: pd.Series, texts: pd.Series) -> np.ndarray:
+    cells = cells.map(lambda cell: np.nan if cell == NONE else cell)
+    for row, cell in cells.items():
+        if not isinstance(cell, float):
+            raise InputError(f"row {row} has {texts[row]!r} under {texts.name!r}: not a number.")
+    return cells.to_numpy(float)
+
+
+def _notes(source: Sheet, layout: Layout, unused: Iterable[str]) -> Iterator[str]:
+    if layout.tool:
+        yield f"an export of {layout.tool}"
+    if source.encoding:
+        yield f"read as {source.encoding}, which --encoding can change"
+    if layout is PLAIN or layout.is_tracker:
+        others = [column for column in unused if not is_bookkeeping(column, layout)]
+        if others:
+            yield f"not taken as parameters: {', '.join(others)}"
 
 
 def _find(name: str, headings: Iterable[str]) -> str | None:
@@ -89,46 +117,47 @@ def _find(name: str, headings: Iterable[str]) -> str | None:
 def _for_table(option: PerTable, path: Path) -> str | None:
     if not isinstance(option, Mapping):
         return option
-    return next((option[key] for key in (str(path), path.name, "*") if key in option), None)
+    by_path = {Path(key).expanduser(): value for key, value in option.items()}
+    return by_path.get(path) or option.get(path.name) or option.get("*")
 
 
-def _score_column(sheet: pd.DataFrame, named: str | None) -> str:
+def _score_column(sheet: pd.DataFrame, layout: Layout, named: str | None) -> str:
     """A name for all tables gives way to a table's own, where that table lacks the column."""
-    if named and (found := _find(named, sheet)):
-        return found
-    others = [name for name in sheet if not _PARAMETER.match(name)]
-    own = [name for name in others if re.fullmatch(r"values?(_.+)?|mean_test_.+", name_key(name))]
-    if not own and any(name_key(name).startswith("config/") for name in sheet) and not named:
-        own = [name for name in others if not _BOOKKEEPING.fullmatch(name_key(name))]
-    if len(own) == 1 and len(others) < sheet.shape[1]:
-        return own[0]
-    if named:
-        raise unknown("score column", named, others)
-    listed = ", ".join(map(repr, (own or others)[:12]))
-    raise InputError(f"name its score column with --score. It has {listed}.")
+    for prefix in ("", "metrics.", "summary.") if named else ():
+        if found := _find(f"{prefix}{named}", sheet):
+            return found
+    marked = layout.marked(sheet)
+    others = [name for name in sheet if name not in marked and not is_bookkeeping(name, layout)]
+    own = [name for name in others if marked and re.fullmatch(layout.score, name_key(name))]
+    metrics = [name for name in others if re.fullmatch(layout.metric, name_key(name))]
+    if len(only := own or ([] if named else metrics)) == 1:
+        return only[0]
+    likely = [name for name in others if hint(name, layout) in (Hint.METRIC, Hint.MEASURED)]
+    # A fold's score, a deviation or a rank is never what was meant.
+    offered = own if layout is SKLEARN else own or metrics or others
+    listed = ", ".join(map(repr, sorted(offered, key=lambda name: name not in likely)[:12]))
+    problem = unknown("score column", named, offered) if named else ""
+    advice = f" It has {listed}." if listed else ""
+    raise NoRuns(f"{problem or 'name its score column with --score.'}{advice}")
 
 
-def _parameter_columns(sheet: pd.DataFrame, wanted: Sequence[str]) -> dict[str, str]:
+def _parameter_columns(
+    sheet: pd.DataFrame, score: str, layout: Layout, wanted: Sequence[str]
+) -> dict[str, str]:
     """Each parameter's name, by its column."""
-    names = {name: name[mark.end() :] for name in sheet if (mark := _PARAMETER.match(name))}
     if wanted:
-        known = {name: name for name in sheet} | names
-        names = {column: name for column, name in known.items() if _find(name, wanted)}
-    elif not names:
-        names = {name: name for name in sheet if _may_be_parameter(sheet[name])}
+        marked = layout.marked(sheet.columns.drop(score))
+        names = {column: name for column, name in marked.items() if _find(name, wanted)}
+        for column in sheet.columns.drop([score, *names]):
+            # A metric may have the name of a marked parameter.
+            if _find(column, wanted) and not _find(column, names.values()):
+                names[column] = column if layout is PLAIN else marked.get(column, column)
+    else:
+        states = [c for c in state_columns(sheet) if c != score]
+        names = find_parameters(sheet.drop(columns=states), score, layout)
     if not names:
-        raise InputError("none of its columns is a parameter.")
+        raise NoRuns("none of its columns is a parameter. List them with --parameters.")
     return names
-
-
-def _may_be_parameter(column: pd.Series) -> bool:
-    """Not if it is bookkeeping, another metric, or words of which none comes twice: run names."""
-    heading, filled = name_key(str(column.name)), column[column != ""]
-    if _BOOKKEEPING.fullmatch(heading):
-        return False
-    if filled.str.contains(r"[^\W\deE]").all():
-        return not filled.is_unique
-    return not _METRIC.search(heading)
 
 
 def _direction(score: str, path: Path, option: PerTable) -> str:

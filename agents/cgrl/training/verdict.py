@@ -24,6 +24,12 @@ class Verdict:
         # Of equals, the simplest.
         return min((COLD, WINNERS, LEARNED), key=lambda start: self._of(start).mean())
 
+    @property
+    def tied(self) -> list[str]:
+        """The other starts, where they are behind the best by no more than the noise."""
+        others = [start for start in self.regrets if start != self.best and self.regrets[start]]
+        return [start for start in others if self._gap(start)[0] <= 2 * self._gap(start)[1] + 1e-9]
+
     def __str__(self) -> str:
         if not self.regrets[COLD]:
             return (
@@ -36,16 +42,24 @@ class Verdict:
             f"{len(best)} held-out studies:"
         ]
         for start in sorted(self.regrets, key=lambda start: start != self.best):
-            gaps = self._of(start) - best
-            error = gaps.std(ddof=1) / len(gaps) ** 0.5
-            noise = ", which is within the noise" if gaps.mean() <= 2 * error else ""
-            behind = f" (behind by {gaps.mean():.1f} ± {error:.1f}{noise})"
+            gap, error = self._gap(start)
+            noise = ", which is within the noise" if start in self.tied else ""
+            behind = f" (behind by {gap:.1f} ± {error:.1f}{noise})"
             lines.append(f"  {start}: {self._of(start).mean():z.1f}{behind * (start != self.best)}")
-        return "\n".join([*lines, f"Verdict: {self.best} did best."])
+        outcome = f"{self.best} did best."
+        if self.tied:
+            *first, last = self.best, *self.tied
+            outcome = f"a tie between {', '.join(first)} and {last}. Saved: {self.best}."
+        return "\n".join([*lines, f"Verdict: {outcome}"])
 
     def save(self, path: Path) -> None:
         content = {"best": self.best, "budget": self.budget, "regrets": self.regrets}
-        write_json(path, "verdict", 1, content | {"text": str(self)})
+        write_json(path, "verdict", 1, content | {"tied": self.tied, "text": str(self)})
+
+    def _gap(self, start: str) -> tuple[float, float]:
+        """How far it is behind the best, and the standard error of that over the studies."""
+        gaps = self._of(start) - self._of(self.best)
+        return gaps.mean(), gaps.std(ddof=1) / len(gaps) ** 0.5
 
     def _of(self, start: str) -> np.ndarray:
         return np.array(list(self.regrets[start].values()))
