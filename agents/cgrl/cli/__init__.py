@@ -27,7 +27,9 @@ def _report_thread(failure: threading.ExceptHookArgs) -> None:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status: 2 for bad input, 130 after Ctrl-C."""
-    parser = _Parser(prog="cgrl", description="A hyperparameter optimiser that learns.")
+    parser = _Parser(
+        prog="cgrl", description="A hyperparameter optimiser that learns.", suggest_on_error=True
+    )
     commands = parser.add_subparsers(dest="command", required=True)
     for name, module in COMMANDS.items():
         summary = module.__doc__
@@ -36,8 +38,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         options, extras = parser.parse_known_args(arguments)
         if extras:
-            flags = commands.choices[options.command].format_help().replace(",", " ").split()
-            raise unknown("option", extras[0], [flag for flag in flags if flag.startswith("--")])
+            flags = [f"--{name.replace('_', '-')}" for name in vars(options) if name != "command"]
+            raise unknown("option", extras[0].partition("=")[0], flags)
         return COMMANDS[options.command].run(options)
     except (InputError, OSError) as error:
         print(hide_passwords(" ".join(f"error: {error}".splitlines())), file=sys.stderr)
