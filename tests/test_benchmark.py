@@ -1,4 +1,5 @@
 import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -152,6 +153,19 @@ def test_killing_the_runner_loses_only_the_running_jobs():
     assert len(saved_jobs()) == 15
     assert len(Path("started.log").read_text().split()) <= 15 + 4
     assert not [w for w in workers if w.is_running() and w.status() != psutil.STATUS_ZOMBIE]
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_no_busy_worker_outlives_the_runner(number):
+    command = [sys.executable, ROOT / "evaluate.py", "-j", "2", *arguments("endless")]
+    with subprocess.Popen(command, stderr=subprocess.PIPE) as runner:
+        while len(list(Path().glob("*.started"))) < 2 and runner.poll() is None:
+            time.sleep(0.05)
+        runner.send_signal(number)
+        errors = runner.communicate(timeout=30)[1]  # the pipe is open while any worker lives
+    assert runner.returncode == (130 if number == signal.SIGINT else -number)
+    assert b"Traceback" not in errors
+    assert not saved_jobs()
 
 
 @pytest.mark.parametrize(

@@ -43,6 +43,11 @@ def dies(problem):
     os._exit(3)
 
 
+def endless(problem):
+    Path(f"{os.getpid()}.started").touch()
+    time.sleep(600)
+
+
 def slow(problem):
     with Path("started.log").open("a") as log:
         log.write(f"{os.getpid()}\n")

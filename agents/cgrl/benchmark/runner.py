@@ -2,12 +2,19 @@
 
 import multiprocessing
 import os
-import queue
 import signal
 import threading
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
-from multiprocessing.connection import Connection
+from collections.abc import Generator, Mapping, Sequence
+from concurrent.futures import (
+    FIRST_COMPLETED,
+    BrokenExecutor,
+    Future,
+    ProcessPoolExecutor,
+    as_completed,
+    wait,
+)
+from contextlib import closing
+from multiprocessing.process import BaseProcess
 from pathlib import Path
 
 from tqdm import tqdm
@@ -26,78 +33,62 @@ def run_jobs(
 ) -> list[Result]:
     """The result of each job. Those that `folder` lacks, or that failed, are run."""
     results = [job.load(folder) for job in jobs]
-    todo = [index for index, result in enumerate(results) if result is None or result["error"]]
+    todo = {i: jobs[i] for i, result in enumerate(results) if result is None or result["error"]}
     if todo:
         (folder / "jobs").mkdir(parents=True, exist_ok=True)
-        pool = _RayPool(ray_address) if ray_address else _ProcessPool(min(workers, len(todo)))
-        place = folder.resolve()
-        threads = ThreadPoolExecutor(pool.size)
-        try:
-            futures = {threads.submit(pool.run, jobs[index], place): index for index in todo}
-            done = len(jobs) - len(todo)
-            for future in tqdm(
-                as_completed(futures), total=len(jobs), initial=done, unit="job", disable=None
-            ):
-                index = futures[future]
-                results[index] = future.result()
-                jobs[index].save(folder, future.result())
-        finally:
-            threads.shutdown(wait=False, cancel_futures=True)
-            pool.close()
+        place, done = folder.resolve(), len(jobs) - len(todo)
+        ended = _on_ray(todo, place, ray_address) if ray_address else _locally(todo, place, workers)
+        with closing(ended):
+            for i, result in tqdm(ended, total=len(jobs), initial=done, unit="job", disable=None):
+                results[i] = result
+                jobs[i].save(folder, result)
     return [result for result in results if result is not None]
 
 
-class _Worker:
-    """A process of its own, so that a job that kills it takes no other job along."""
-
-    def __init__(self) -> None:
-        context = multiprocessing.get_context("spawn")
-        self.pipe, other_end = context.Pipe()
-        self.process = context.Process(target=_serve, args=(other_end,))
-        self.process.start()
-        other_end.close()
-
-
-class _ProcessPool:
-    def __init__(self, size: int) -> None:
-        self.size = size
-        self._closed = False
-        self._replaced = {name: os.environ.get(name) for name in ONE_THREAD}
-        os.environ.update(ONE_THREAD)  # libraries read these as a worker imports them
-        self._workers = [_Worker() for _ in range(size)]
-        self._idle: queue.SimpleQueue[int] = queue.SimpleQueue()
-        for slot in range(size):
-            self._idle.put(slot)
-
-    def run(self, job: Job, folder: Path) -> Result:
-        slot = self._idle.get()
-        worker = self._workers[slot]
-        try:
-            worker.pipe.send((job, folder))
-            return worker.pipe.recv()
-        except EOFError, OSError:
-            worker.process.join()
-            if not self._closed:
-                self._workers[slot] = _Worker()
-            return {"error": f"The job's process died with exit code {worker.process.exitcode}."}
-        finally:
-            self._idle.put(slot)
-
-    def close(self) -> None:
-        self._closed = True
-        for worker in self._workers:
-            worker.process.kill()
-        for name, value in self._replaced.items():
-            del os.environ[name]
-            if value is not None:
-                os.environ[name] = value
+def _locally(jobs: Mapping[int, Job], folder: Path, workers: int) -> Generator[tuple[int, Result]]:
+    """A process that dies breaks its whole executor, so each worker is an executor of its own."""
+    waiting = list(reversed(jobs.keys()))
+    processes: dict[ProcessPoolExecutor, BaseProcess] = {}
+    running: dict[Future[Result], tuple[int, ProcessPoolExecutor]] = {}
+    try:
+        while waiting or running:
+            while waiting and len(running) < workers:
+                idle = processes.keys() - {executor for _, executor in running.values()}
+                executor = idle.pop() if idle else _start_worker(processes)
+                try:
+                    future = executor.submit(jobs[waiting[-1]].run, folder)
+                    running[future] = waiting.pop(), executor
+                except BrokenExecutor:  # it died between two jobs
+                    del processes[executor]
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
+                index, executor = running.pop(future)
+                if isinstance(future.exception(), BrokenExecutor):
+                    executor.shutdown()
+                    code = processes.pop(executor).exitcode
+                    yield index, {"error": f"The job's process died with exit code {code}."}
+                else:
+                    yield index, future.result()
+    finally:
+        for executor in processes:
+            executor.kill_workers()
 
 
-def _serve(pipe: Connection) -> None:
+def _start_worker(processes: dict[ProcessPoolExecutor, BaseProcess]) -> ProcessPoolExecutor:
+    executor = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+    others = set(multiprocessing.active_children())
+    replaced = {name: os.environ[name] for name in ONE_THREAD if name in os.environ}
+    os.environ.update(ONE_THREAD)  # libraries read these as a worker imports them
+    executor.submit(_follow_parent)
+    for name in ONE_THREAD:
+        del os.environ[name]
+    os.environ.update(replaced)
+    [processes[executor]] = set(multiprocessing.active_children()) - others
+    return executor
+
+
+def _follow_parent() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the runner decides what Ctrl-C does
     threading.Thread(target=_exit_with_parent, daemon=True).start()
-    while True:
-        pipe.send(Job.run(*pipe.recv()))
 
 
 def _exit_with_parent() -> None:
@@ -106,24 +97,20 @@ def _exit_with_parent() -> None:
         os._exit(1)
 
 
-class _RayPool:
-    def __init__(self, address: str) -> None:
-        require_extra("ray", "A cluster", "ray")
-        import ray
+def _on_ray(jobs: Mapping[int, Job], folder: Path, address: str) -> Generator[tuple[int, Result]]:
+    require_extra("ray", "A cluster", "ray")
+    import ray
 
-        self._ray = ray
-        try:
-            ray.init(address, runtime_env={"env_vars": ONE_THREAD}, log_to_driver=False)
-        except ConnectionError as error:
-            raise InputError(f"No Ray cluster answers at {address}: {error}") from None
-        self._run = ray.remote(num_cpus=1, max_retries=1)(Job.run)
-        self.size = max(1, int(ray.cluster_resources().get("CPU", 1)))
-
-    def run(self, job: Job, folder: Path) -> Result:
-        try:
-            return self._ray.get(self._run.remote(job, folder))
-        except self._ray.exceptions.RayError as error:
-            return {"error": str(error)}
-
-    def close(self) -> None:
-        self._ray.shutdown()
+    try:
+        ray.init(address, runtime_env={"env_vars": ONE_THREAD}, log_to_driver=False)
+    except ConnectionError as error:
+        raise InputError(f"No Ray cluster answers at {address}: {error}") from None
+    try:
+        run = ray.remote(num_cpus=1, max_retries=1)(Job.run)
+        references = [run.remote(job, folder) for job in jobs.values()]
+        futures = {reference.future(): i for reference, i in zip(references, jobs, strict=True)}
+        for future in as_completed(futures):
+            crash = future.exception()
+            yield futures[future], {"error": str(crash)} if crash else future.result()
+    finally:
+        ray.shutdown()
