@@ -1,7 +1,7 @@
 """What a task family provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
@@ -15,6 +15,9 @@ from cgrl_env.tasks.survey import Survey, survey
 
 SPLITS = ("train", "validation", "test")
 _SURVEYS: dict[str, dict[str, Survey]] = {}  # by fingerprint, so that a vector shares them
+
+Importances = Callable[[Space, Sequence[tuple[Config, float]]], dict[str, float]]
+"""From configurations and their values to each parameter's share of the variance."""
 
 
 class Scale(NamedTuple):
@@ -59,6 +62,10 @@ class Task(ABC):
         A search that is run again with its seed then resumes without repeating an evaluation.
         """
         return self
+
+    def write_result(self, folder: Path, importances: Importances) -> str:
+        """Save what a finished search leaves, such as its best model, and describe it."""
+        return ""
 
     def scale(self, instance: str) -> Scale:
         """The reference for regret and reward. It is never shown to a policy."""

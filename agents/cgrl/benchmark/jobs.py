@@ -19,7 +19,7 @@ import numpy as np
 from cgrl.baselines.method import Method, source_digest
 from cgrl.baselines.problem import BudgetSpent, Problem
 from cgrl.benchmark.suites import Instance
-from cgrl.lora import LoraTask, write_result
+from cgrl.lora.importance import fanova
 from cgrl_env.files import format_header, new_folder, replacing, require_format
 from cgrl_env.loading import load_object
 from cgrl_env.space.stored import dump_space
@@ -79,8 +79,7 @@ class Job:
             with contextlib.suppress(BudgetSpent), warnings.catch_warnings(action="ignore"):
                 function(problem, **self.method.settings)
             seconds = time.process_time() - started
-            if isinstance(task, LoraTask):
-                write_result(task, self.own_folder(folder))
+            task.write_result(self.own_folder(folder), fanova)
         except Exception, SystemExit:
             return {"error": traceback.format_exc()}
         done, space = problem.evaluations, problem.space

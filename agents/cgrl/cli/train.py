@@ -7,8 +7,7 @@ from typing import Any
 
 from cgrl.cli import past_runs
 from cgrl.cli.assignments import parse_assignments
-from cgrl.lora import LoraTask
-from cgrl.lora.result import describe_result, write_result
+from cgrl.lora.importance import fanova
 from cgrl.training.run_folder import RunFolder
 from cgrl.training.settings import TrainingSettings
 from cgrl_env.errors import InputError
@@ -125,7 +124,7 @@ def _online(settings: TrainingSettings, task: Task, options: argparse.Namespace)
     if len(search.history.ranking):
         best = search.space.decode(search.incumbent)
         print(f"Best loss: {search.history.best_loss:.6g}, at {best}")
-    if finished and isinstance(trainer.task, LoraTask):
-        print(describe_result(write_result(trainer.task, folder.path)))
+    if finished and (result := trainer.task.write_result(folder.path, fanova)):
+        print(result)
     print(f"All {len(search.history)} evaluations are in {folder.path}")
     return 0 if finished else _interrupted(folder)

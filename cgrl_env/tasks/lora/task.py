@@ -20,8 +20,9 @@ from cgrl_env.files import as_path
 from cgrl_env.space import Config
 from cgrl_env.tasks.lora.corpus import load_corpus
 from cgrl_env.tasks.lora.recipe import RECIPE_FIELDS, SPACE, make_recipe
+from cgrl_env.tasks.lora.result import describe_result, save_result
 from cgrl_env.tasks.lora.trials import LoraTrial, TrialFolder
-from cgrl_env.tasks.task import Scale, Task
+from cgrl_env.tasks.task import Importances, Scale, Task
 
 if TYPE_CHECKING:
     from cgrl_env.tasks.lora.fine_tuner import EpochCallback, FineTuner
@@ -116,6 +117,9 @@ class LoraTask(Task):
         task = copy.copy(self)
         task.trials = TrialFolder(folder / "trials", self._identity)
         return task
+
+    def write_result(self, folder: Path, importances: Importances) -> str:
+        return describe_result(save_result(self, folder, importances))
 
     def _new_fine_tuner(self) -> FineTuner:
         from cgrl_env.tasks.lora.fine_tuner import FineTuner
