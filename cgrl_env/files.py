@@ -1,18 +1,23 @@
-"""Writing our files: whole or not at all, with a version, and never over another run's."""
+"""Our files: written whole or not at all, with a version, and read through migrations."""
 
 import json
 import os
 import re
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any, BinaryIO
 
 import numpy as np
 
 from cgrl_env.errors import InputError
+
+Migrations = Mapping[int, Callable[[dict[str, Any]], dict[str, Any]]]
+"""For each older version of a format, how its content becomes that of the next version."""
+_NONE: Migrations = MappingProxyType({})
 
 
 def as_path(path: str | os.PathLike[str]) -> Path:
@@ -50,15 +55,27 @@ def format_header(kind: str, version: int) -> dict[str, Any]:
     return {"format": f"cgrl-{kind}", "version": version}
 
 
-def require_format(header: Any, kind: str, version: int, path: os.PathLike[str] | str) -> None:
-    """Check the `format` and `version` that each of our files starts with."""
-    if not isinstance(header, dict) or header.get("format") != f"cgrl-{kind}":
+def require_format(
+    content: Any,
+    kind: str,
+    version: int,
+    path: os.PathLike[str] | str,
+    migrations: Migrations = _NONE,
+) -> dict[str, Any]:
+    """A file's `content` in the current `version` of its format. The file stays as it is."""
+    found = content.get("version") if isinstance(content, dict) else None
+    if type(found) is not int or found < 1 or content.get("format") != f"cgrl-{kind}":
         raise InputError(f"{path} isn't a CGRL {kind} file.")
-    if header.get("version") != version:
+    if found > version:
         raise InputError(
-            f"{path} has {kind} format version {header.get('version')!r}, and this release "
-            f"reads version {version}. Upgrade CGRL."
+            f"{path} is from a newer release: it has {kind} format version {found}, and this "
+            f"release reads up to version {version}. Upgrade CGRL."
         )
+    for older in range(found, version):
+        migrate = migrations[older]
+        with reporting_damage(path):
+            content = migrate(content) | format_header(kind, older + 1)
+    return content
 
 
 def write_json(path: Path, kind: str, version: int, content: dict[str, Any]) -> None:
@@ -67,15 +84,16 @@ def write_json(path: Path, kind: str, version: int, content: dict[str, Any]) -> 
         file.write(json.dumps(header | content, indent=2, ensure_ascii=False).encode() + b"\n")
 
 
-def read_json(path: Path, kind: str, version: int) -> dict[str, Any]:
+def read_json(
+    path: Path, kind: str, version: int, migrations: Migrations = _NONE
+) -> dict[str, Any]:
     try:
         content = json.loads(path.read_bytes())
     except (OSError, ValueError) as error:
         raise InputError(
             f"{path.parent} isn't a whole {kind} folder. {path.name}: {error}"
         ) from None
-    require_format(content, kind, version, path)
-    return content
+    return require_format(content, kind, version, path, migrations)
 
 
 def write_arrays(
@@ -89,25 +107,28 @@ def write_arrays(
 
 @contextmanager
 def reading_arrays(
-    path: Path, kind: str, version: int, max_bytes: int
+    path: Path, kind: str, version: int, max_bytes: int, migrations: Migrations = _NONE
 ) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
-    """Its header and arrays. Nothing is unpickled, and content that doesn't fit is damage."""
+    """Its header and arrays. Nothing is unpickled, and content that doesn't fit is damage.
+
+    A migration finds the arrays in the header, under "arrays".
+    """
     try:
         with zipfile.ZipFile(path) as archive:
             if sum(entry.file_size for entry in archive.infolist()) > max_bytes:
                 raise InputError(f"it unpacks to over {max_bytes // 2**20} MB")
         with np.load(path, allow_pickle=False) as content:
             arrays = dict(content)
-        header = json.loads(str(arrays["header"]))
+        header = json.loads(str(arrays.pop("header"))) | {"arrays": arrays}
     except Exception as error:  # a damaged archive fails in many ways, with no common base
         raise InputError(f"{path} is damaged, or isn't a CGRL {kind} file ({error}).") from None
-    require_format(header, kind, version, path)
+    header = require_format(header, kind, version, path, migrations)
     with reporting_damage(path):
-        yield header, arrays
+        yield header, header.pop("arrays")
 
 
 @contextmanager
-def reporting_damage(path: Path) -> Iterator[None]:
+def reporting_damage(path: os.PathLike[str] | str) -> Iterator[None]:
     """Around the code that makes sense of a file, which damage can fail in any way."""
     try:
         yield

@@ -13,14 +13,17 @@ from numpy.typing import NDArray
 
 from cgrl.transfer import Transfer
 from cgrl_env.errors import InputError, require_count, require_known, unknown
-from cgrl_env.files import as_path, reading_arrays, write_arrays
+from cgrl_env.files import Migrations, as_path, reading_arrays, write_arrays
 from cgrl_env.jit import Floats
 from cgrl_env.search import Search, SearchSettings, search_settings
 from cgrl_env.search.observation import INCUMBENT, OPENING, Observation, observation_size, observe
 from cgrl_env.space import Space
 from cgrl_env.space.stored import align, dump_space, load_space
 
-_FORMAT = "policy", 1
+_FORMAT = "policy", 2
+_MIGRATIONS: Migrations = {1: lambda header: header | {"observation": 1}}
+OBSERVATION_VERSION = 1
+"""Of what `observe` returns. A network is of no use with any other than it was trained on."""
 MAX_BYTES = 256 * 2**20
 _COLD_CHECK = 15  # evaluations, spent only where they are at most a fifth of the budget
 SHIPPED = Path(__file__).with_name("pretrained")
@@ -113,6 +116,7 @@ class Policy:
     def save(self, path: str | os.PathLike[str]) -> None:
         header = {
             "space": dump_space(self.space),
+            "observation": OBSERVATION_VERSION,
             "opening": self.opening,
             "horizon": self.horizon,
             "adapts": self.adapts,
@@ -126,13 +130,19 @@ class Policy:
     @classmethod
     def load(cls, source: str | os.PathLike[str]) -> Policy:
         """A shipped policy by its name, a policy file, or a run folder. No code in it is run."""
-        with reading_arrays(find_policy(source), *_FORMAT, MAX_BYTES) as (header, arrays):
-            layers = [
-                Layer(arrays[f"weight_{index}"], arrays[f"bias_{index}"], activation)
-                for index, activation in enumerate(header["activations"])
-            ]
-            space = load_space(header["space"])
-            return cls(space, layers, header["opening"], header["horizon"], header["adapts"])
+        path = find_policy(source)
+        with reading_arrays(path, *_FORMAT, MAX_BYTES, _MIGRATIONS) as (header, arrays):
+            if (observation := header["observation"]) == OBSERVATION_VERSION:
+                layers = [
+                    Layer(arrays[f"weight_{index}"], arrays[f"bias_{index}"], activation)
+                    for index, activation in enumerate(header["activations"])
+                ]
+                space = load_space(header["space"])
+                return cls(space, layers, header["opening"], header["horizon"], header["adapts"])
+        raise InputError(
+            f"{path} was trained on observation version {observation!r}, and this release has "
+            f"version {OBSERVATION_VERSION}. Upgrade CGRL, or train it again."
+        )
 
 
 @lru_cache(8)

@@ -110,8 +110,7 @@ class Job:
             result = json.loads(path.read_bytes())
         except FileNotFoundError, ValueError:
             return None
-        require_format(result, "result", FORMAT_VERSION, path)
-        return result
+        return require_format(result, "result", FORMAT_VERSION, path)
 
 
 def set_aside(jobs: list[Job], folder: Path) -> None:

@@ -47,7 +47,7 @@ def run_jobs(
 
 def _locally(jobs: Mapping[int, Job], folder: Path, workers: int) -> Generator[tuple[int, Result]]:
     """A process that dies breaks its whole executor, so each worker is an executor of its own."""
-    waiting = list(reversed(jobs.keys()))
+    waiting = list(jobs)[::-1]
     processes: dict[ProcessPoolExecutor, BaseProcess] = {}
     running: dict[Future[Result], tuple[int, ProcessPoolExecutor]] = {}
     try:
