@@ -281,6 +281,12 @@ def test_the_summary_names_an_encoding_that_was_detected(encoding, name):
     assert "which --encoding can change" in records.summary
 
 
+def test_utf_8_is_never_taken_for_a_code_page():
+    records = read(plain(optimizer=["Vuë Nôvä-Saçmärâ", "sgd"] * 12))
+    assert "Vuë Nôvä-Saçmärâ" in records.space.parameters["optimizer"].choices
+    assert "--encoding" not in records.summary
+
+
 def test_the_encoding_can_be_set(capsys):
     plain(tamaño=[1, 2] * 12).to_csv("runs.csv", encoding="cp1252")
     command = ["train", "--runs", "runs.csv", "--score", "acc", "--direction", "maximize"]

@@ -156,7 +156,7 @@ def _parameter(space: Space, column: int) -> Parameter:
 def _keys(space: Space, slot: Slot) -> list[Key]:
     """Its choices, with 0 for a range of numbers."""
     parameter = _parameter(space, slot.column)
-    keys = choice_keys(parameter) if isinstance(parameter, Choice) else [0.0]
+    keys: list[Key] = choice_keys(parameter) if isinstance(parameter, Choice) else [0.0]
     return keys if slot.choice < 0 else [*keys, *_keys(space, Slot("", slot.choice))]
 
 

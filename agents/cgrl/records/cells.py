@@ -13,6 +13,7 @@ _BLANKS = {"", "-", "--", "\u2013", "\u2014", "nan", "<na>", "#n/a", "#num!", "#
 _BLANKS_OR_CHOICES = {"na", "n/a", "null"}
 _WORDS = {"true": Constant(True), "false": Constant(False), "none": NONE}
 _OTHER_MARK = {".": ",", ",": "."}
+_NUMBER_AND_REMARK = r"(?:\D+ |[~<>\u2248])-?\d[\d.,eE-]*|-?\d[\d.,eE-]*(?: \D+|[?*])"
 _SPACES = " '"
 
 
@@ -69,6 +70,7 @@ def read_cells(texts: pd.DataFrame, score: str) -> tuple[pd.DataFrame, dict[str,
             # No range holds an infinity, so it stays a word.
             numeric = numeric & ~_are_sizes(texts[name], cells, mark)
             numeric &= ~cells.str.contains("inf", case=False)
+            _refuse_remarks(texts[name], cells, numeric)
         _refuse_mixed_percent(texts[name], cells[numeric])
         words = _placeholders(cells, numeric) if name != score else {}
         if len(words) == 1:
@@ -121,6 +123,13 @@ def _refuse_mixed_percent(column: pd.Series, numbers: pd.Series) -> None:
             f"{_place(column, bare.iloc[0])}, beside {numbers[percent].iloc[0]!r}. Write the % "
             "sign on all of the column's numbers, or on none."
         )
+
+
+def _refuse_remarks(column: pd.Series, cells: pd.Series, numeric: pd.Series) -> None:
+    """Among numbers, `about 0.1` or `0.1 (default)` is no choice of its own."""
+    remarks = cells[~numeric & cells.str.fullmatch(_NUMBER_AND_REMARK)]
+    if len(remarks) and column.isin(cells[numeric]).mean() > 0.5:
+        raise InputError(f"{_place(column, remarks.iloc[0])}. Leave only the number there.")
 
 
 def _place(column: pd.Series, cell: str) -> str:

@@ -30,7 +30,7 @@ _SETTINGS = (
     r"|dim|channels|filters|kernel|epochs|warmup|alpha|beta\d?|gamma|lambda|eta|eps|epsilon|tau"
     r"|c|l1|l2|reg|penalty|tol|weight|coef|coeff|factor|scale|smoothing|temperature|margin|seed"
     r"|threshold|patience|clip|estimators|trees|leaves|leaf|subsample|neighbors|degree|optimizer"
-    r"|activation|scheduler|solver|model|arch|architecture|backbone"
+    r"|activation|scheduler|solver|model|arch|architecture|backbone|tolerance"
 )
 # Either a setting or an outcome: a limit on time or the time taken, the last epoch or all epochs.
 _EITHER = (
@@ -74,7 +74,7 @@ def hint(heading: str, layout: Layout) -> Hint:
         return Hint.EITHER if ends_as_setting else Hint.MEASURED
     if re.match(r"(best|final|last|current|actual|stopped)_|(model|file)_size|size_\(?.b", key):
         return Hint.EITHER
-    if ends_as_setting:
+    if ends_as_setting or key.endswith("lora_rank"):
         return Hint.SETTING
     if count(_METRICS) or (len(words) > 1 and words[0] != "min" and count(_UNITS)):
         return Hint.EITHER

@@ -14,9 +14,10 @@ def spread_dicts(sheet: pd.DataFrame) -> pd.DataFrame:
     for heading in list(sheet):
         key = name_key(heading)
         if key in ("config", "summary") and sheet[heading].str.startswith("{").all():
-            rows = [dict(_entries(key, _parse(*cell, heading))) for cell in sheet[heading].items()]
+            cells = sheet[heading].items()
+            rows = [dict(_entries(key, _parse(row, text, heading))) for row, text in cells]
             columns = pd.DataFrame(rows, sheet.index, dtype=str).fillna("")
-            sheet = sheet.drop(columns=heading).join(columns, rsuffix=" (2)")
+            sheet = sheet.drop(columns=heading).assign(**columns)
     return sheet
 
 

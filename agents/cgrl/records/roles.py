@@ -71,7 +71,7 @@ def _role(column: pd.Series, layout: Layout) -> Role:
         is_word = numbers.isna().all()
         return Role.MEASUREMENT if named_as_result and not is_word else Role.PARAMETER
     if numbers.isna().mean() > 0.5:
-        return _role_of_text(filled, suggested)
+        return _role_of_text(column[column != ""], filled, suggested)
     # Settings come from a short list, or are drawn at random like any measurement.
     is_grid = 2 * len(distinct) <= len(filled) and len(distinct) <= 2 * _ENOUGH_ROWS
     is_whole = (numbers.dropna() % 1 == 0).all()
@@ -90,11 +90,12 @@ def _role(column: pd.Series, layout: Layout) -> Role:
     return Role.DOUBTFUL if counts_rows else Role.PARAMETER if is_grid else Role.UNKNOWN
 
 
-def _role_of_text(filled: pd.Series, suggested: Hint) -> Role:
+def _role_of_text(written: pd.Series, filled: pd.Series, suggested: Hint) -> Role:
     if suggested in (Hint.METRIC, Hint.MEASURED) and filled.str.match(r"[\d{]").all():
         return Role.MEASUREMENT  # such as 1m 20s, or a logged histogram
     is_switch = filled.str.lower().isin(["true", "false", "none", "auto"]).any()
-    if is_switch or not filled.is_unique or filled.str.fullmatch(_SIZES).all():
+    repeats = not filled.is_unique or written.str.lower().isin(["na", "null"]).sum() > 1
+    if is_switch or repeats or filled.str.fullmatch(_SIZES).all():
         return Role.PARAMETER
     if len(filled) >= _ENOUGH_ROWS and filled.str.contains(r"\d").all():
         return Role.DOUBTFUL if suggested is Hint.SETTING else Role.BOOKKEEPING  # run names
@@ -108,6 +109,7 @@ def _settle_by_place(
     candidates = [c for c, role in roles.items() if role in (Role.PARAMETER, Role.UNKNOWN)]
     if layout.is_tracker:  # it logs the schedule's last rate too, after the one that was set
         rates = [column for column in roles if re.fullmatch(_LEARNING_RATE, name_key(column))]
+        rates.sort(key=lambda column: "/" in column)
         for column in rates[1:]:
             if roles[rates[0]] is Role.PARAMETER and sheet[column].nunique() > 1:
                 roles[column] = Role.MEASUREMENT if "/" in column else Role.DOUBTFUL

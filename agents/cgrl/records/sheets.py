@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import unicodedata
 import zipfile
 import zlib
@@ -19,9 +20,12 @@ from cgrl_env.errors import InputError
 MAX_BYTES = 2**30
 _SEPARATORS = ",;\t|"
 _ROWS_TO_LOOK_AT = 60
+_TOTALS = r"((grand |sub)?totals?|sum|average|mean|median):?"
+_UNICODE = ("ascii", "utf_8")
 # What Excel saves. Among all that exist, a short table fits some rare code page by chance.
 _ENCODINGS = [
-    *("ascii", "utf_8", "utf_16", "cp874", "cp932", "gb18030", "cp949", "cp950"),
+    *_UNICODE,
+    *("utf_16", "cp874", "cp932", "gb18030", "cp949", "cp950"),
     *(f"cp{page}" for page in range(1250, 1258)),
 ]
 
@@ -50,10 +54,11 @@ def read_sheets(path: Path, encoding: str | None) -> list[Sheet]:
     if content.startswith(b"\xd0\xcf\x11\xe0"):
         raise InputError("it is an old or encrypted workbook. Save it as .xlsx, with no password.")
     if encoding is None:
-        match = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS).best()
-        if match is None:
+        fits = charset_normalizer.from_bytes(content, threshold=1, cp_isolation=_ENCODINGS)
+        if not fits:
             raise InputError("it isn't text in a usual encoding. Name its own with --encoding.")
-        encoding = match.encoding
+        # They come best first, but no code page is valid UTF-8 by chance.
+        encoding = min(fits, key=lambda fit: fit.encoding not in _UNICODE).encoding
     try:
         text = content.decode(encoding).removeprefix("\ufeff")
     except LookupError:
@@ -62,7 +67,7 @@ def read_sheets(path: Path, encoding: str | None) -> list[Sheet]:
         text = "\0"
     if "\0" in text:
         raise InputError(f"it isn't text in {encoding}. Name its encoding with --encoding.")
-    return [Sheet(text, encoding="" if encoding in ("ascii", "utf_8") else encoding)]
+    return [Sheet(text, encoding="" if encoding in _UNICODE else encoding)]
 
 
 def _require_small(size: int) -> None:
@@ -122,11 +127,27 @@ def _read_csv(text: str) -> pd.DataFrame:
         raise InputError(f"row {overlong[0]} has more cells than the header.")
     header, body = cells.iloc[0], cells.iloc[1:]
     body = body[(body != "").any(axis=1) & (body != header).any(axis=1)]
-    body = body.set_axis(header, axis=1).loc[:, (header != "").to_numpy()]
+    body = _without_totals(body).set_axis(header, axis=1).loc[:, (header != "").to_numpy()]
     if body.empty:
         raise NoRuns("it has no rows below its header.")
     if twice := [name for name, count in Counter(body.columns).items() if count > 1]:
         raise InputError(f"it has two columns named {twice[0]!r}.")
+    return body
+
+
+def _without_totals(body: pd.DataFrame) -> pd.DataFrame:
+    """A spreadsheet's closing lines, each named by a word that its column has nowhere else."""
+    for row in reversed(body.index[1:]):
+        cells = body.loc[row]
+        first = (cells != "").idxmax()
+        label, above = cells[first], body.loc[: row - 1]
+        if not re.fullmatch(_TOTALS, label, re.IGNORECASE) or (above[first] == label).any():
+            break
+        # `mean` may be a choice too, but then its row has words wherever the others do.
+        wordy = above.head(_ROWS_TO_LOOK_AT).map(lambda cell: cell[:1].isalpha()).all()
+        if wordy[first] and (cells[wordy] != "").all() and "total" not in label.lower():
+            break
+        body = above
     return body
 
 

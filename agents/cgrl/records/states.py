@@ -14,7 +14,7 @@ from cgrl_env.errors import InputError
 _STATE = r"((run|trial|job)_)?(state|status)"
 _FINAL = (
     r"(\w+\.)?(completed?|finished|done|success(ful)?|succeeded|ok|terminated|passed|feasible"
-    r"|converged)"
+    r"|converged)[.!]?"
 )
 _CONSTRAINTS = r"system_attrs_constraints(:.+)?"
 _YES, _NO = {"true", "yes", "y", "1", "1.0"}, {"false", "no", "n", "0", "0.0"}
@@ -52,7 +52,9 @@ def reasons_to_leave_out(sheet: pd.DataFrame, parameters: Collection[str]) -> pd
     if (counter := _heading(sheet, "training_iteration")) and counter not in parameters:
         iterations = rough_numbers(sheet[counter])
         short = iterations < _planned(iterations, sheet)
-        reasons[(reasons == "") & short] = f"stopped early by their {counter}"
+        reasons[(reasons == "") & short] = (
+            f"stopped early (delete the column {counter} if they ended by themselves)"
+        )
     return reasons
 
 
