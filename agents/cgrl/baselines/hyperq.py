@@ -39,7 +39,8 @@ def hyperq(problem: Problem) -> None:
         epsilon = np.interp(known, (0, problem.budget), _EPSILON)
         explore = idle > _FREE_MOVES or rng.random() < epsilon
         best = legal & (values[state] == values[state][legal].max())
-        column, up = rng.choice(np.argwhere(legal if explore else best))
+        moves = np.argwhere(legal if explore else best)
+        column, up = moves[rng.choice(len(moves))]
         cell[column] += 2 * up - 1
         after, legal = visit(cell)
         target = losses[state] - losses[after] + _DISCOUNT * values[after][legal].max()
