@@ -30,6 +30,15 @@ class FinishedCurves:
                 bisect.insort(self._early[step], loss)
                 bisect.insort(self._final[step], final_loss)
 
+    def leads(self, step: float, loss: float) -> bool:
+        """Whether `loss` is ahead of most finished trials at that step."""
+        early = self._early[step]
+        return bisect.bisect_right(early, loss) < len(early) / 2
+
+    def worst(self, step: float) -> float:
+        """The highest final loss of the trials that have passed that step."""
+        return max(self._final[step], default=-math.inf)
+
     def estimate(self, curve: Mapping[Any, float]) -> float:
         """The final loss of the finished trial that ranked as `curve` does at its last step.
 

@@ -14,7 +14,7 @@ from cgrl_env.errors import InputError
 from cgrl_env.jit import Floats
 from cgrl_env.search import Search
 from cgrl_env.search.search import check_run
-from cgrl_env.space import Config
+from cgrl_env.space import Config, Space
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +25,19 @@ class Trial:
     is_repeat: bool
     """True only once a finite space has no new configuration left."""
     point: Floats = field(repr=False)
+
+
+def allows(space: Space, config: Mapping[str, Any]) -> bool:
+    """Whether `space` could propose `config`. One from an earlier space may inform, but not win."""
+    numbers = space.config_numbers(config)[0]
+    present = ~np.isnan(numbers)
+    low, high, step, _ = np.array([p.axis for p in space.parameters.values()], float).T
+    steps = np.divide(numbers - low, step, out=np.zeros(len(space)), where=step > 0)
+    on_axis = (low <= numbers) & (numbers <= high) & np.isclose(steps, steps.round(), 1e-12, 1e-6)
+    if not on_axis[present].all():
+        return False
+    legal = space.legalise(space.points(numbers[None]))
+    return bool(legal.allowed[0] and (legal.active[0] == present).all())
 
 
 class Optimizer:
@@ -93,6 +106,7 @@ class Optimizer:
 
     @property
     def best_config(self) -> Config:
+        """Of the configurations that the space allows, the one with the lowest mean loss."""
         return self._config(self._search.history.points[self._best_row()])
 
     @property
@@ -107,9 +121,13 @@ class Optimizer:
 
     def _best_row(self) -> int:
         history = self._search.history
-        if not len(history.ranking):
-            raise InputError(f"None of the {len(history)} trials told so far has a finite loss.")
-        return history.ranking[0]
+        for row in history.ranking:
+            given = self._given.get(history.points[row].tobytes())
+            if given is None or allows(self.space, given):
+                return row
+        raise InputError(
+            f"None of the {len(history)} trials told so far has a finite loss within the space."
+        )
 
     def _config(self, point: Floats) -> Config:
         # Decoding would clip a value from a wider range, and round any other in its last digit.

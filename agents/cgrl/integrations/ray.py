@@ -1,5 +1,6 @@
 """The search as a Ray Tune searcher."""
 
+import inspect
 import math
 import pickle
 from pathlib import Path
@@ -7,6 +8,8 @@ from typing import Any
 
 import cloudpickle
 import numpy as np
+from ray import tune
+from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher, sample
 from ray.tune.search.variant_generator import assign_value, parse_spec_vars
 
@@ -81,8 +84,15 @@ class CGRLSearcher(Searcher):
         return True
 
     def suggest(self, trial_id: str) -> Any:
-        if self._optimizer is None or not self._metric or not self._mode:
-            raise InputError("The searcher needs a space, a metric and a mode.")
+        if not (self._started or self._paths) and (run := _run_arguments()):
+            # With no `param_space`, Tune doesn't call this.
+            self.set_search_properties(
+                run["metric"], run["mode"], {}, num_samples=run["num_samples"]
+            )
+        if self._optimizer is None:
+            raise InputError("Give the searcher a space, or put Tune's domains in param_space.")
+        if not self._metric or not self._mode:
+            raise InputError("Give the TuneConfig, or the searcher, a metric and a mode.")
         self._started = True
         trial = self._optimizer.ask()
         if trial.is_repeat:
@@ -106,18 +116,38 @@ class CGRLSearcher(Searcher):
         if self._optimizer is None or trial_id not in self._running:
             return
         trial, curve = self._running.pop(trial_id)
-        loss = math.nan
-        if result and not error:
-            step, loss = result.get(_STEP, 0), self._loss(result)
-            # Tune withholds from `on_trial_result` the result on which a scheduler stops a trial.
-            stopped_early = step not in curve and step < self._longest
-            curve[step], self._longest = loss, max(self._longest, step)
-            if stopped_early:
-                loss = self._finished.estimate(curve)
-            else:
-                self._finished.add(curve, loss)
-                self._curves.append((curve, loss))
+        if result:
+            step = result.get(_STEP, 0)
+            is_final = not error and self._has_finished(result, was_reported=step in curve)
+            curve[step], self._longest = self._loss(result), max(self._longest, step)
+        else:  # Tune gives no result for a trial that is stopped while it is paused
+            step, is_final = max(curve, default=0), False
+        loss = math.nan if error else curve.get(step, math.nan)
+        if is_final:
+            self._finished.add(curve, loss)
+            self._curves.append((curve, loss))
+        elif step < self._longest and math.isfinite(loss):
+            loss = max(loss, min(self._finished.estimate(curve), self._finished.worst(step)))
         self._optimizer.tell(trial, loss)
+
+    def _has_finished(self, result: dict[str, Any], was_reported: bool) -> bool:
+        """Whether a trial reached its own end, or else a scheduler cut it short."""
+        step, done = result.get(_STEP, 0), result.get("done")
+        if type(_run_arguments().get("scheduler")) is FIFOScheduler:
+            return True
+        # Tune withholds from `on_trial_result` the result on which it stops a trial.
+        if was_reported:
+            return done is not False
+        # It sets `done` for a scheduler as a trainable does, but a scheduler stops only laggards.
+        return step >= self._longest or bool(
+            done and self._finished.leads(step, self._loss(result))
+        )
+
+    def save_to_dir(self, checkpoint_dir: str, session_str: str = "default") -> None:
+        super().save_to_dir(str(Path(checkpoint_dir).expanduser()), session_str)
+
+    def restore_from_dir(self, checkpoint_dir: str) -> None:
+        super().restore_from_dir(str(Path(checkpoint_dir).expanduser()))
 
     def save(self, checkpoint_path: str) -> None:
         """Only public objects and plain values, so that a later release can restore it."""
@@ -136,12 +166,12 @@ class CGRLSearcher(Searcher):
             "curves": self._curves,
             "longest": self._longest,
         }
-        with replacing(Path(checkpoint_path)) as file:
+        with replacing(Path(checkpoint_path).expanduser()) as file:
             cloudpickle.dump(format_header("searcher", FORMAT_VERSION) | state, file)
 
     def restore(self, checkpoint_path: str) -> None:
         """Like Tune's own state, the checkpoint is a pickle: restore only experiments you trust."""
-        state = pickle.loads(Path(checkpoint_path).read_bytes())
+        state = pickle.loads(Path(checkpoint_path).expanduser().read_bytes())
         require_format(state, "searcher", FORMAT_VERSION, checkpoint_path)
         self._metric, self._mode, self._budget = state["metric"], state["mode"], state["budget"]
         self._space, self._options = state["space"], state["options"]
@@ -165,6 +195,15 @@ class CGRLSearcher(Searcher):
         value = result.get(self.metric)
         number = math.nan if value is None else as_number(value)
         return -number if self._mode == "max" else number
+
+
+def _run_arguments() -> dict[str, Any]:
+    """What the `tune.run` that is calling us was given. Tune has no other way to ask for it."""
+    frame, code = inspect.currentframe(), inspect.unwrap(tune.run).__code__
+    while frame and frame.f_code is not code:
+        frame = frame.f_back
+    names = "metric", "mode", "num_samples", "scheduler"
+    return {name: frame.f_locals[name] for name in names} if frame else {}
 
 
 def _copy(value: Any) -> Any:

@@ -46,13 +46,20 @@ def suggest_config(trial: Trial, space: Space) -> Config:
             so_far = space.points(space.config_numbers(config))
             if not space.legalise(so_far).active[0, column]:
                 continue
-        config[name] = _unlabel(parameter, trial._suggest(name, to_distribution(parameter)))
+        config[name] = _unlabel(parameter, _suggest(trial, name, to_distribution(parameter)))
     return {name: config[name] for name in space.names if name in config}
 
 
 def stored_config(params: Config, space: Space) -> Config:
     """A trial's parameters, with each label replaced by the very object that it stands for."""
     return {n: _unlabel(p, params[n]) for n, p in space.parameters.items() if n in params}
+
+
+def _suggest(trial: Trial, name: str, asked: Any) -> Any:
+    if isinstance(asked, CategoricalDistribution):
+        return trial.suggest_categorical(name, asked.choices)
+    suggest: Any = trial.suggest_int if isinstance(asked, IntDistribution) else trial.suggest_float
+    return suggest(name, asked.low, asked.high, step=asked.step, log=asked.log)
 
 
 def _unlabel(parameter: Parameter, value: Any) -> Any:

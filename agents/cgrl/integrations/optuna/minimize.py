@@ -4,21 +4,24 @@ import logging
 import math
 import os
 import threading
+import time
 from collections.abc import Callable
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from typing import Any
 
 import optuna
+from optuna.trial import FrozenTrial
 from tqdm import tqdm
 
 from cgrl.integrations.optuna.distributions import stored_config
 from cgrl.integrations.optuna.sampler import CGRLSampler
-from cgrl.integrations.optuna.storage import open_study
+from cgrl.integrations.optuna.standings import Standings
+from cgrl.integrations.optuna.studies import open_study
 from cgrl.integrations.optuna.trial_queue import TrialQueue
 from cgrl.losses import as_number
 from cgrl.policy import PolicySource
 from cgrl.spaces import as_space
+from cgrl.urls import hide_passwords
 from cgrl_env.errors import InputError, require_count, require_known, require_weight
 from cgrl_env.search.settings import SETTING_NAMES
 from cgrl_env.space import Config, Space
@@ -26,25 +29,33 @@ from cgrl_env.space import Config, Space
 Objective = Callable[[Config], Any]
 Catch = type[Exception] | tuple[type[Exception], ...]
 
+_MAX_ERRORS = 10
+_WIND_DOWN_SECONDS = 1.0
+
 _logger = logging.getLogger("cgrl")
 
 
 @dataclass(frozen=True)
 class Result:
     best_config: Config
+    """The best of the configurations that the space allows."""
     best_value: float
+    """The mean of its values."""
     study: optuna.Study
     stop_reason: str
     """Why the search ended: "budget", "timeout" or "exhausted"."""
 
 
 class AllTrialsFailed(InputError):
-    """No trial has a finite value. `study` has the trials."""
+    """No trial within the space has a finite value. `study` has the trials."""
 
     def __init__(self, study: optuna.Study) -> None:
+        trials = study.get_trials(deepcopy=False)
+        problem = "gave a finite value"
+        if any(trial.value is not None and math.isfinite(trial.value) for trial in trials):
+            problem += " within this space, so raise the budget"
         super().__init__(
-            f"None of the {len(study.get_trials(deepcopy=False))} trials gave a finite value. "
-            "They are kept in this error's `study`."
+            f"None of the {len(trials)} trials {problem}. They are kept in this error's `study`."
         )
         self.study = study
 
@@ -60,10 +71,11 @@ def minimize(objective: Objective, space: Any, budget: int = 100, **options: Any
     Keyword Args:
         seed, policy, preset: as for `Optimizer`, and any field of `SearchSettings` too.
         storage: a SQLite file, a database URL or an Optuna storage. By default, memory.
-        study_name: the study to create or resume there.
+        study_name: the study to resume or share there. Without it, a new study starts.
         n_jobs: threads that evaluate at once; -1 for one on each core.
         timeout: seconds after which no further trial starts.
-        catch: exceptions that fail one trial, where others end the search.
+        catch: exceptions that fail one trial, where others end the search. If the first ten
+            trials all raise, it ends too.
         progress: whether to show a progress bar.
     """
     return _tune("minimize", objective, as_space(space), budget, **options)
@@ -83,7 +95,7 @@ def _tune(
     seed: int | None = None,
     policy: PolicySource | None = None,
     storage: Any = None,
-    study_name: str = "cgrl",
+    study_name: str | None = None,
     n_jobs: int = 1,
     timeout: float | None = None,
     catch: Catch = (),
@@ -101,28 +113,30 @@ def _tune(
         raise InputError(f"The objective must be a function, not {objective!r}.")
     catch = (catch,) if isinstance(catch, type) else tuple(catch)
     sampler = CGRLSampler(seed, policy, budget=budget, space=space, **settings)
-    study = open_study(storage, study_name, direction, sampler, space)
-    if stored := len(study.get_trials(deepcopy=False)):
-        _logger.warning(
-            "Resuming the study %r from %d trials. Another objective needs another study_name.",
-            study_name,
-            stored,
-        )
-    with tqdm(total=budget, unit="trial", disable=not progress) as bar:
-        queue = TrialQueue(study, sampler, space, budget, timeout, bar)
+    standings = Standings(space, direction)
+    with (
+        open_study(storage, study_name, direction, sampler, space) as study,
+        tqdm(total=budget, unit="trial", disable=not progress) as bar,
+    ):
+
+        def show(finished: list[FrozenTrial]) -> None:
+            standings.update(finished)
+            if math.isfinite(standings.best_value):
+                bar.set_postfix(best=f"{standings.best_value:.6g}", refresh=False)
+            bar.update(min(len(finished), budget) - bar.n)
 
         def work() -> None:
             while started := queue.start():
                 _evaluate(queue, *started, objective, catch)
 
-        _in_threads(work, n_jobs, queue.stop)
-    if queue.best is None:
+        queue = TrialQueue(study, sampler, space, budget, timeout, _MAX_ERRORS, show)
+        with queue.running():
+            _in_threads(work, n_jobs, queue.stop)
+    if (best := standings.best()) is None:
         raise AllTrialsFailed(study)
     if queue.stop_reason == "exhausted":
         _logger.warning("Stopped early: every configuration of the space has been tried.")
-    return Result(
-        stored_config(queue.best.params, space), queue.best.values[0], study, queue.stop_reason
-    )
+    return Result(stored_config(best[0], space), best[1], study, queue.stop_reason)
 
 
 def _evaluate(
@@ -130,31 +144,42 @@ def _evaluate(
 ) -> None:
     try:
         returned = objective(config)
-    except Exception as error:
-        queue.finish(trial, math.nan)
+    except Exception as error:  # never Ctrl-C, whatever `catch` says
         if not isinstance(error, catch):
             raise
-        _logger.warning("Trial %d failed: %r", trial.number, error)
-    except BaseException:  # Ctrl-C says nothing about the configuration
-        queue.abandon(trial)
-        raise
+        _logger.warning("Trial %d failed: %s", trial.number, hide_passwords(repr(error)))
+        queue.fail(trial, error)
     else:
-        value = math.nan
-        try:
-            value = as_number(returned)
-        finally:
-            queue.finish(trial, value)
+        queue.finish(trial, as_number(returned))
 
 
 def _in_threads(work: Callable[[], None], count: int, stop: threading.Event) -> None:
+    """After an error, the running trials still end and are stored. Ctrl-C waits for none."""
     if count == 1:
         return work()
-    with ThreadPoolExecutor(count) as threads:
-        futures = [threads.submit(work) for _ in range(count)]
+    errors: list[BaseException] = []
+
+    def run() -> None:
         try:
-            wait(futures, return_when=FIRST_EXCEPTION)
-        finally:
-            stop.set()  # trials that are running still end and are stored
-    for future in futures:
-        future.result()
+            work()
+        except BaseException as error:
+            errors.append(error)
+            stop.set()
+
+    # An executor would wait for its threads, even at the interpreter's exit.
+    threads = [threading.Thread(target=run, daemon=True) for _ in range(count)]
+    try:
+        for thread in threads:
+            thread.start()
+        while alive := [thread for thread in threads if thread.is_alive()]:
+            if any(isinstance(error, KeyboardInterrupt) for error in errors):
+                raise KeyboardInterrupt
+            alive[0].join(0.1)  # on Windows, Ctrl-C doesn't break a wait
+    finally:
+        stop.set()
+        deadline = time.monotonic() + _WIND_DOWN_SECONDS
+        for thread in filter(threading.Thread.is_alive, threads):
+            thread.join(max(deadline - time.monotonic(), 0))
+    if errors:
+        raise errors[0]
     return None

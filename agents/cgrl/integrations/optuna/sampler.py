@@ -13,6 +13,8 @@ from optuna.samplers import BaseSampler
 from optuna.trial import FrozenTrial, TrialState
 
 from cgrl.integrations.optuna.distributions import from_distribution
+from cgrl.integrations.optuna.labels import Labels
+from cgrl.integrations.optuna.private import contains, fixed_by_sampler
 from cgrl.integrations.optuna.study_log import refuse_constraints
 from cgrl.integrations.optuna.study_search import StudySearch
 from cgrl.policy import PolicySource, as_policy, settings_for
@@ -27,6 +29,8 @@ from cgrl_env.space.stored import align, dump_space, load_space
 class _Plan:
     """What one running trial is to be given."""
 
+    fixed: Config = field(default_factory=dict)
+    """What it gets from elsewhere, if it asks: from the queue, or a `PartialFixedSampler`."""
     values: Config | None = None
     given: Config = field(default_factory=dict)
     is_new: bool = True
@@ -60,8 +64,10 @@ class CGRLSampler(BaseSampler):
         self._settings = settings_for(self._policy, budget, **settings)
         self._is_strict = bool(self._policy and not self._policy.adapts)
         self._space = self._policy.space if self._policy and self._is_strict else None
+        self._labels = Labels(self._policy.space if self._policy else None)
         if space is not None:
             given = self._policy.fit(as_space(space)) if self._policy else as_space(space)
+            self._labels = Labels(given)
             self._space = load_space(dump_space(given))  # a study holds each choice's label
         self._forget()
 
@@ -99,23 +105,28 @@ class CGRLSampler(BaseSampler):
         param_name: str,
         param_distribution: BaseDistribution,
     ) -> Any:
+        asked = self._labels.distribution(param_name, param_distribution)
         with self._lock:
             search = self._follow(study)
             if trial.number not in self._plans:
                 search.update()
-                self._plans[trial.number] = _Plan()
+                fixed = fixed_by_sampler(study) | trial.system_attrs.get("fixed_params", {})
+                self._plans[trial.number] = _Plan(self._labels.config(fixed))
             plan = self._plans[trial.number]
             if self._space is None:
                 if param_name in search.seen.parameters and not search.models(param_name):
                     search.update()  # a trial beside this one has just shown it
-                search.seen.note(param_name, param_distribution, trial.number)
+                search.seen.note(param_name, asked, trial.number)
             elif self._is_strict:
-                self._require_fit(param_name, param_distribution)
+                self._require_fit(param_name, asked)
             else:
                 require_known("parameter", param_name, self._space.parameters)
-            value = self._value(search, plan, trial, param_name, param_distribution)
+            value = self._value(search, plan, self._labels.trial(trial), param_name, asked)
             plan.given[param_name] = value
-            return value
+            if asked is param_distribution:
+                return value
+            search.log.stored.accept_choices(param_name, param_distribution)
+            return param_distribution.to_external_repr(asked.to_internal_repr(value))
 
     def after_trial(
         self, study: Study, trial: FrozenTrial, state: TrialState, values: Sequence[float] | None
@@ -124,6 +135,7 @@ class CGRLSampler(BaseSampler):
         refuse_constraints(trial)
         if state != TrialState.COMPLETE or not (self._policy and trial.params):
             return
+        trial = self._labels.trial(trial)
         if self._space is None and not self._has_checked_overlap:
             self._policy.fit(as_space(trial.distributions))
             self._has_checked_overlap = True
@@ -145,11 +157,11 @@ class CGRLSampler(BaseSampler):
             return not search.has_new_point()
 
     def _follow(self, study: Study) -> StudySearch:
-        if self._search is None or not self._search.log.follows(study):
+        if self._search is None or not self._search.log.stored.holds(study):
             _refuse_objectives(study)
             self._plans = {}
             self._search = StudySearch(
-                study, self._space, self._budget, self._settings, self._policy
+                study, self._space, self._budget, self._settings, self._policy, self._labels
             )
         return self._search
 
@@ -167,8 +179,8 @@ class CGRLSampler(BaseSampler):
             return self._first_value(search, trial, name, parameter)
         if plan.values is not None and name in plan.values:
             search.unreachable.append(plan.values)
-        fixed = trial.system_attrs.get("fixed_params", {}) | plan.given
-        search.expect(fixed, name, parameter)
+        fixed = plan.fixed | plan.given
+        search.expect(fixed, plan.given, name, parameter)
         plan.values, plan.is_new = search.claim(trial, self._seed, fixed, {name: parameter})
         if name not in plan.values:
             return self._first_value(search, trial, name, parameter)
@@ -200,7 +212,7 @@ class CGRLSampler(BaseSampler):
 def _fits(value: Any, distribution: Any) -> bool:
     if isinstance(distribution, CategoricalDistribution):
         return value in distribution.choices
-    return distribution.low <= value <= distribution.high and distribution._contains(value)
+    return distribution.low <= value <= distribution.high and contains(distribution, value)
 
 
 def _refuse_objectives(study: Study) -> None:

@@ -1,6 +1,7 @@
-"""Opening Optuna's storages, and the study that `minimize` keeps its trials in."""
+"""Opening Optuna's storages."""
 
 import contextlib
+import os
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,10 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import optuna
 
-from cgrl.integrations.optuna.distributions import to_distribution
-from cgrl.urls import hide_passwords
+from cgrl.integrations.optuna.worker import GRACE_SECONDS, HEARTBEAT_SECONDS
+from cgrl.urls import as_url, hide_passwords
 from cgrl_env.errors import InputError, missing_extra
-from cgrl_env.space import Space
 
 if TYPE_CHECKING:
     import sqlalchemy
@@ -30,54 +30,33 @@ def quiet_optuna() -> Iterator[None]:
         optuna.logging.set_verbosity(verbosity)
 
 
-def open_study(storage: Any, name: str, direction: str, sampler: Any, space: Space) -> optuna.Study:
-    """Create the study, or load it if it is the same search."""
-    if not (storage is None or isinstance(storage, optuna.storages.BaseStorage)):
-        storage = _connect(str(storage))
-    with quiet_optuna():
-        study = optuna.create_study(
-            storage=storage,
-            study_name=name,
-            direction=optuna.study.StudyDirection[direction.upper()],
-            sampler=sampler,
-            load_if_exists=True,
-        )
-    if problem := _difference(study, direction, space):
+def as_storage(storage: Any) -> optuna.storages.BaseStorage | None:
+    """From a SQLite file, a database's URL or an Optuna storage. None stands for memory."""
+    if storage is None or isinstance(storage, optuna.storages.BaseStorage):
+        return storage
+    url = str(storage) if isinstance(storage, os.PathLike) else as_url(storage)
+    if url is None:
         raise InputError(
-            f"The stored study {name!r} {problem}. Pass another study_name to start a new one."
+            f"A storage is a file, a URL or an Optuna storage, not a {type(storage).__name__}."
         )
-    return study
-
-
-def _difference(study: optuna.Study, direction: str, space: Space) -> str | None:
-    stored = [item.name.lower() for item in study.directions]
-    if stored != [direction]:
-        return f"was made to {' and '.join(stored)}, not to {direction}"
-    trials = study.get_trials(deepcopy=False)
-    for name, distribution in {n: d for t in trials for n, d in t.distributions.items()}.items():
-        parameter = space.parameters.get(name)
-        if parameter is None:
-            return f"has the parameter {name!r}, which this space lacks"
-        try:
-            optuna.distributions.check_distribution_compatibility(
-                distribution, to_distribution(parameter)
-            )
-        except ValueError:
-            return f"has {name!r} as {distribution}, and only a numeric range can change"
-    return None
+    return _connect(url)
 
 
 def parse_url(url: str) -> sqlalchemy.URL:
     """A database's URL, or the path of a SQLite file."""
     import sqlalchemy
 
-    if "://" not in url:
-        return sqlalchemy.URL.create("sqlite", database=url)
     try:
-        address = sqlalchemy.make_url(url)
+        is_url = "://" in url
+        address = (
+            sqlalchemy.make_url(url) if is_url else sqlalchemy.URL.create("sqlite", database=url)
+        )
     except sqlalchemy.exc.ArgumentError, ValueError:
         raise InputError("A storage is a file, or a URL such as sqlite:///runs.db.") from None
-    if "@" in f"{address.host}{address.database}" and address.get_backend_name() != "sqlite":
+    if address.get_backend_name() == "sqlite":
+        if address.database and address.database.startswith("~"):
+            return address.set(database=os.path.expanduser(address.database))  # noqa: PTH111
+    elif "@" in f"{address.host}{address.database}":
         # The rest of the password would be taken for the host, and shown in the driver's error.
         raise InputError("In a storage's URL, write an @ in the password as %40.")
     return address
@@ -116,7 +95,10 @@ def _connect(url: str) -> optuna.storages.BaseStorage:
     def connect() -> optuna.storages.BaseStorage:
         with database_errors(address):
             text = address.render_as_string(hide_password=False)
-            return optuna.storages.RDBStorage(text, engine_options(address))
+            storage = optuna.storages.RDBStorage(text, engine_options(address))
+        # As arguments, these would warn the user of an experimental feature that we chose.
+        storage.heartbeat_interval, storage.grace_period = HEARTBEAT_SECONDS, GRACE_SECONDS
+        return storage
 
     # Workers that start together race to create the tables, and the losers try again.
     for attempt in range(1, _ATTEMPTS):

@@ -1,52 +1,57 @@
 """Following a study as its trials change, and the marks that we leave on them."""
 
-from typing import Any
-
 from optuna import Study
 from optuna.study import StudyDirection
-from optuna.trial import FrozenTrial
+from optuna.trial import FrozenTrial, TrialState
 
+from cgrl.integrations.optuna.labels import Labels
+from cgrl.integrations.optuna.private import StoredStudy
 from cgrl_env.errors import InputError
 
-FORMAT_VERSION = 1
-PLAN = f"cgrl:{FORMAT_VERSION}:plan"
-"""A system attribute: the parameters that a running trial is about to ask for."""
-OWNER = f"cgrl:{FORMAT_VERSION}:owner"
-"""A system attribute: the process that runs a trial of `minimize`."""
-LOST = f"cgrl:{FORMAT_VERSION}:lost"
-"""A system attribute of a trial that failed through no fault of its configuration."""
-FITS = f"cgrl:{FORMAT_VERSION}:fits"
-"""A system attribute: the scores and times, by fold, of a candidate of `CGRLSearchCV`."""
+# System attributes. Each has a version of its own, which rises when its meaning changes.
+PLAN = "cgrl:1:plan"
+"""The parameters that a running trial is about to ask for."""
+OWNER = "cgrl:2:owner"
+"""The worker that took the trial from a queue."""
+BEAT = "cgrl:1:beat"
+"""A count that rises for as long as that worker lives."""
+FAILED = "cgrl:1:failed"
+"""That worker saw the trial fail."""
+LOST = "cgrl:1:lost"
+"""The trial failed through no fault of its configuration."""
 
 
 class StudyLog:
     """Each `refresh` costs as much as what has changed, however long the study is."""
 
-    def __init__(self, study: Study) -> None:
-        # The storage itself, since Hyperband shows a sampler only one bracket of the study.
-        self._storage, self._study_id = study._storage, study._study_id
+    def __init__(self, study: Study, labels: Labels | None = None) -> None:
+        self.stored = StoredStudy(study)
         self.finished: list[FrozenTrial] = []
         """In the order in which they were seen to finish. Lost trials are left out."""
         self.unfinished: list[FrozenTrial] = []
         self.sign = -1 if study.direction == StudyDirection.MAXIMIZE else 1
         """What turns a trial's value into a loss."""
+        self._labels = labels
         self._seen = 0
 
-    def follows(self, study: Study) -> bool:
-        return self._storage is study._storage and self._study_id == study._study_id
-
     def refresh(self) -> None:
-        trials = self._storage.get_all_trials(self._study_id, deepcopy=False)
+        trials = self.stored.trials()
         changed = [trials[trial.number] for trial in self.unfinished] + trials[self._seen :]
+        if self._labels:
+            changed = list(map(self._labels.trial, changed))
         ended = [trial for trial in changed if trial.state.is_finished()]
         for trial in ended:
             refuse_constraints(trial)
-        self.finished += [trial for trial in ended if LOST not in trial.system_attrs]
+        self.finished += [trial for trial in ended if not is_lost(trial)]
         self.unfinished = [trial for trial in changed if not trial.state.is_finished()]
         self._seen = len(trials)
 
-    def mark(self, trial_id: int, key: str, value: Any) -> None:
-        self._storage.set_trial_system_attr(trial_id, key, value)
+
+def is_lost(trial: FrozenTrial) -> bool:
+    marks = trial.system_attrs
+    # Optuna's own loop fails a trial whose heartbeat has stopped, and leaves no mark.
+    unseen = OWNER in marks and FAILED not in marks
+    return trial.state == TrialState.FAIL and (LOST in marks or unseen)
 
 
 def refuse_constraints(trial: FrozenTrial) -> None:

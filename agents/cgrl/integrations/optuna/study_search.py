@@ -9,6 +9,7 @@ import numpy as np
 from optuna import Study
 from optuna.trial import FrozenTrial, TrialState
 
+from cgrl.integrations.optuna.labels import Labels
 from cgrl.integrations.optuna.seen_space import SeenSpace
 from cgrl.integrations.optuna.study_log import PLAN, StudyLog
 from cgrl.losses import FinishedCurves
@@ -34,8 +35,10 @@ class StudySearch:
         budget: int | None,
         settings: SearchSettings,
         policy: Policy | None,
+        labels: Labels,
     ) -> None:
-        self.log = StudyLog(study)
+        self.log = StudyLog(study, labels)
+        self._labels = labels
         self.seen = SeenSpace()
         self._given_space, self._budget = space, budget
         self._settings, self._policy = settings, policy
@@ -50,15 +53,18 @@ class StudySearch:
     def models(self, name: str) -> bool:
         return self._search is not None and name in self._search.space.parameters
 
-    def expect(self, fixed: Config, name: str, parameter: Parameter) -> None:
-        """Make sure that the space has `name`, over its whole range, beside the `fixed` values."""
+    def expect(self, fixed: Config, given: Config, name: str, parameter: Parameter) -> None:
+        """Make sure that the space has `name`, over its whole range, beside the `fixed` values.
+
+        Of those, the trial has only asked for `given`. It may never ask for the others.
+        """
         if self._search is None or self._given_space:
             return
         space = self._search.space
         outgrown = space.parameters[name].axis != self.seen.parameters[name].axis
         active = space.placed(space.config_numbers(fixed))[1][0, space.names.index(name)]
         if outgrown or not active:
-            self.update(asking=fixed | {name: parameter.value(parameter.axis.low)})
+            self.update(asking=given | {name: parameter.value(parameter.axis.low)})
 
     def update(self, asking: Mapping[str, Any] | None = None) -> None:
         """Take in the trials that have finished. `asking` is what a running trial has so far."""
@@ -82,7 +88,7 @@ class StudySearch:
                 new, losses = self.log.finished, self._losses
         if self._search:
             for point, trial, loss in zip(
-                _points(self._search.space, new), new, losses, strict=True
+                self._points(self._search.space, new), new, losses, strict=True
             ):
                 if trial.params:
                     self._search.record(point, loss)
@@ -97,17 +103,17 @@ class StudySearch:
             space = search.space
             # The trial's number is in the seed, so neither a resumed run nor a twin replays.
             search.reseed([seed, trial.number, len(fixed), attempt])
-            pending = list(_points(space, self._others(trial.number)))
+            pending = list(self._points(space, self._others(trial.number)))
             pending += [space.placed(space.config_numbers(c))[0][0] for c in self.unreachable]
             center = self._policy.center(search, len(pending)) if self._policy else None
             region = _region(space, fixed, {**self.seen.narrowed, **ranges})
             point, _, is_new = search.propose(center, pending, region)
             config = space.decode(point)
-            self.log.mark(trial._trial_id, PLAN, config)
+            self.log.stored.mark_trial(trial, PLAN, config)
             # Of two workers that publish the same plan, at least the later one sees the other's.
             known = len(self._losses)
             self.update()
-            rivals = _points(space, self.log.finished[known:] + self._others(trial.number))
+            rivals = self._points(space, self.log.finished[known:] + self._others(trial.number))
             if not is_new or nearest(point[None], rivals, stretches(space)) > SAME:
                 break
         return config, is_new
@@ -120,7 +126,9 @@ class StudySearch:
 
     def has_new_point(self) -> bool:
         search = self._search
-        return search is None or search.has_new_point(list(_points(search.space, self._others())))
+        return search is None or search.has_new_point(
+            list(self._points(search.space, self._others()))
+        )
 
     def _curve(self, trial: FrozenTrial) -> dict[int, float]:
         return {step: self.log.sign * value for step, value in trial.intermediate_values.items()}
@@ -152,14 +160,21 @@ class StudySearch:
 
     def _others(self, number: int | None = None) -> list[FrozenTrial]:
         """The unfinished trials, but for that one, whose configuration is known."""
-        return [trial for trial in self.log.unfinished if trial.number != number and _config(trial)]
+        return [t for t in self.log.unfinished if t.number != number and self._config(t)]
 
+    def _points(self, space: Space, trials: Sequence[FrozenTrial]) -> Floats:
+        numbers = np.empty((len(trials), len(space)))
+        for row, trial in enumerate(trials):
+            numbers[row] = space.config_numbers(self._config(trial))
+        return space.placed(numbers)[0]
 
-def _points(space: Space, trials: Sequence[FrozenTrial]) -> Floats:
-    numbers = np.empty((len(trials), len(space)))
-    for row, trial in enumerate(trials):
-        numbers[row] = space.config_numbers(_config(trial))
-    return space.placed(numbers)[0]
+    def _config(self, trial: FrozenTrial) -> Config:
+        """The trial's parameters, with those that it had yet to ask for if it didn't complete."""
+        if trial.state == TrialState.COMPLETE:
+            return trial.params
+        marks = trial.system_attrs
+        planned = marks.get(PLAN, {}) | marks.get("fixed_params", {})
+        return self._labels.config(planned) | trial.params
 
 
 def _region(space: Space, fixed: Config, ranges: Mapping[str, Parameter]) -> Region | None:
@@ -171,11 +186,3 @@ def _region(space: Space, fixed: Config, ranges: Mapping[str, Parameter]) -> Reg
         if name in ranges and name not in fixed:
             ends[:, column] = ranges[name].axis[:2]
     return Region(*np.where(np.isnan(ends), [[0.0], [1.0]], space.points(ends)))
-
-
-def _config(trial: FrozenTrial) -> Config:
-    """The trial's parameters, with those that it had yet to ask for if it didn't complete."""
-    if trial.state == TrialState.COMPLETE:
-        return trial.params
-    attributes = trial.system_attrs
-    return attributes.get(PLAN, {}) | attributes.get("fixed_params", {}) | trial.params

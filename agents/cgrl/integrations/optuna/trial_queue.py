@@ -1,27 +1,37 @@
 """Handing out a study's trials to workers until its budget is spent."""
 
 import contextlib
+import logging
 import math
 import threading
 import time
+from collections.abc import Callable, Iterator
+from typing import NoReturn
 
 import optuna
+from optuna.exceptions import UpdateFinishedTrialError
 from optuna.trial import FrozenTrial, TrialState
-from tqdm import tqdm
 
 from cgrl.integrations.optuna.distributions import suggest_config
-from cgrl.integrations.optuna.owners import is_alive, this_process
+from cgrl.integrations.optuna.interrupts import noticing_ctrl_c
 from cgrl.integrations.optuna.sampler import CGRLSampler
-from cgrl.integrations.optuna.study_log import LOST, OWNER, StudyLog
+from cgrl.integrations.optuna.study_log import FAILED, StudyLog
+from cgrl.integrations.optuna.worker import Worker
 from cgrl_env.space import Config, Space
 
 _POLL_SECONDS = 0.05
 
+_logger = logging.getLogger("cgrl")
+
 
 class TrialQueue:
-    """Finished trials use up the budget, and so do those running in live processes on this host.
+    """Finished trials use up the budget, and so do those that a live worker is running.
 
-    A trial whose process has died is marked as lost, and counts for nothing.
+    Any other trial is lost: it counts for nothing, and its configuration can be tried again.
+
+    Args:
+        max_errors: if this many trials raise from the start, the run ends with their error.
+        on_progress: is given the finished trials whenever the queue has looked at the study.
     """
 
     def __init__(
@@ -30,83 +40,150 @@ class TrialQueue:
         sampler: CGRLSampler,
         space: Space,
         budget: int,
-        timeout: float | None,
-        bar: tqdm,
+        timeout: float | None = None,
+        max_errors: int | None = None,
+        on_progress: Callable[[list[FrozenTrial]], None] = lambda _: None,
     ) -> None:
         self.stop = threading.Event()
         self.stop_reason = "budget"
-        self.best: FrozenTrial | None = None
-        self._best_loss = math.inf
+        self.log = StudyLog(study)
         self._study, self._sampler, self._space, self._budget = study, sampler, space, budget
         self._deadline = time.monotonic() + (math.inf if timeout is None else timeout)
-        self._bar = bar
-        self._log = StudyLog(study)
-        self._owner = this_process()
-        self._lock = threading.Lock()
+        self._max_errors, self._on_progress = max_errors, on_progress
+        self._worker = Worker(self.log.stored)
+        self._lock = threading.RLock()
+        self._interrupted = threading.Event()
+        self._has_returned = False
+        self._errors: dict[int, Exception] = {}
+        """Until a trial returns, a bug may be to blame for these, so they are left running."""
 
-    def start(self) -> tuple[optuna.Trial, Config] | None:
+    @contextlib.contextmanager
+    def running(self) -> Iterator[None]:
+        """The trials that are unfinished at its end are lost."""
+        with noticing_ctrl_c(self._interrupted), self._worker:
+            try:
+                yield
+            finally:
+                self.stop.set()
+                with self._lock:  # a thread may be taking one more
+                    self._worker.trials.clear()
+
+    def start(self, wait: bool = True) -> tuple[optuna.Trial, Config] | None:
         """The next trial, or None at the end. Waits while others hold all that is left."""
         while not self.stop.is_set():
             with self._lock:
+                self._raise_if_interrupted()
                 running = self._take_stock()
-                left = self._budget - len(self._log.finished)
-                if left <= 0:
-                    self.stop_reason = "budget"
+                left = self._budget - len(self.log.finished)
+                is_late = time.monotonic() >= self._deadline
+                has_room = left > len(running) and not is_late and not self.stop.is_set()
+                exhausted = has_room and self._sampler.is_exhausted(self._study)
+                if has_room and not exhausted:
+                    if started := self._ask():
+                        return started
+                elif self._settle_errors([] if is_late else running):
+                    continue
+                elif left <= 0 or is_late:
+                    self.stop_reason = "budget" if left <= 0 else "timeout"
                     return None
-                if time.monotonic() >= self._deadline:
-                    self.stop_reason = "timeout"
-                    return None
-                exhausted = left > running and self._sampler.is_exhausted(self._study)
-                if exhausted and not self._take_stock():
+                elif exhausted and self._stays_exhausted():
                     self.stop_reason = "exhausted"
                     return None
-                if left > running and not exhausted and (started := self._ask()):
-                    return started
+            if not wait:
+                break
             self.stop.wait(_POLL_SECONDS)
         return None
 
     def finish(self, trial: optuna.Trial, value: float) -> None:
-        if math.isfinite(value):
-            self._study.tell(trial, value)
-        else:
-            self._study.tell(trial, state=TrialState.FAIL)
+        """The trial returned. A value that isn't finite fails it."""
+        with self._lock:
+            self._raise_if_interrupted()
+            self._has_returned = True
+            self._blame_configurations()
+            self._end(trial.number, value)
 
-    def abandon(self, trial: optuna.Trial | FrozenTrial) -> None:
-        # Another worker may have found the same dead trial first.
-        with contextlib.suppress(optuna.exceptions.UpdateFinishedTrialError):
-            self._log.mark(trial._trial_id, LOST, True)
-            self._study._storage.set_trial_state_values(trial._trial_id, TrialState.FAIL)
+    def fail(self, trial: optuna.Trial, error: Exception) -> None:
+        """The trial raised an error that needn't end the run."""
+        with self._lock:
+            self._raise_if_interrupted()
+            if self._has_returned or trial.number not in self._worker.trials:
+                return self._end(trial.number, math.nan)
+            self.log.stored.mark_trial(trial, FAILED, True)
+            self._errors[trial.number] = error
+            first = sorted(self._worker.trials)[: self._max_errors]
+            if len(first) == self._max_errors and all(n in self._errors for n in first):
+                self._blame_a_bug()
+            return None
+
+    def _raise_if_interrupted(self) -> None:
+        if self._interrupted.is_set():  # what a trial gives back after Ctrl-C isn't its result
+            raise KeyboardInterrupt
+
+    def _take_stock(self) -> list[FrozenTrial]:
+        """Catch up with the study, and return the trials that are running."""
+        self.log.refresh()
+        self._on_progress(self.log.finished)
+        return self._worker.living(self.log.unfinished)
+
+    def _stays_exhausted(self) -> bool:
+        """A running trial may yet be lost, which frees its configuration."""
+        return not self._take_stock() and self._sampler.is_exhausted(self._study)
 
     def _ask(self) -> tuple[optuna.Trial, Config] | None:
-        trial = self._study.ask()
-        try:
-            self._log.mark(trial._trial_id, OWNER, self._owner)
-            config = suggest_config(trial, self._space)
-        except BaseException:
-            self.abandon(trial)
-            raise
-        if self._sampler.is_exhausted(self._study, trial.number):
-            self.abandon(trial)  # another process took the last configuration just now
-            return None
-        return trial, config
+        trial = self._worker.take()
+        # Workers may reach for the last places at once. The lowest numbers get them.
+        ahead = sum(other.number < trial.number for other in self._take_stock())
+        if ahead + len(self.log.finished) < self._budget:
+            with contextlib.suppress(UpdateFinishedTrialError):
+                config = suggest_config(trial, self._space)
+                if not self._sampler.is_exhausted(self._study, trial.number):
+                    return trial, config
+        self._worker.give_up(trial)
+        return None
 
-    def _take_stock(self) -> int:
-        """Catch up with the study, and count the trials that are known to be running."""
-        known = len(self._log.finished)
-        self._log.refresh()
-        for trial in self._log.finished[known:]:
-            loss = (
-                self._log.sign * trial.values[0] if trial.state == TrialState.COMPLETE else math.nan
+    def _end(self, number: int, value: float) -> None:
+        if (trial := self._worker.trials.pop(number, None)) is None:
+            return
+        try:
+            if math.isfinite(value):
+                ended = self._study.tell(trial, value, skip_if_finished=True)
+                if ended.state != TrialState.COMPLETE:
+                    raise UpdateFinishedTrialError
+            else:
+                self.log.stored.mark_trial(trial, FAILED, True)
+                self._study.tell(trial, state=TrialState.FAIL, skip_if_finished=True)
+        except UpdateFinishedTrialError:
+            _logger.warning(
+                "Trial %d gave %r after another worker had given it up for its late heartbeat. "
+                "Pass a storage with a longer grace_period.",
+                number,
+                value,
             )
-            if -math.inf < loss < self._best_loss:
-                self.best, self._best_loss = trial, loss
-                self._bar.set_postfix(best=f"{trial.value:.6g}", refresh=False)
-        self._bar.update(min(len(self._log.finished), self._budget) - self._bar.n)
-        running = 0
-        for trial in self._log.unfinished:
-            owner = trial.system_attrs.get(OWNER)
-            alive = owner == self._owner or is_alive(owner)
-            if alive is False:
-                self.abandon(trial)
-            running += alive is True
-        return running
+
+    def _settle_errors(self, running: list[FrozenTrial]) -> bool:
+        """With nothing left to start, judge our errors by the study's other trials."""
+        if not self._errors or len(self._errors) < len(self._worker.trials):
+            return False
+        if any(trial.state == TrialState.COMPLETE for trial in self.log.finished):
+            self._blame_configurations()
+            return True
+        if all(FAILED in trial.system_attrs for trial in running):
+            self._blame_a_bug()
+        return False
+
+    def _blame_configurations(self) -> None:
+        for number in sorted(self._errors):
+            self._end(number, math.nan)
+        self._errors.clear()
+
+    def _blame_a_bug(self) -> NoReturn:
+        self.stop.set()
+        errors, self._errors = self._errors, {}
+        for number in errors:
+            self._worker.give_up(self._worker.trials[number])
+        error = errors[max(errors)]
+        error.add_note(
+            f"All {len(errors)} trials of this run raised an error, so it has stopped. They used "
+            "no budget, and can be tried again on resuming."
+        )
+        raise error

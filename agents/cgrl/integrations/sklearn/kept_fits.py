@@ -1,56 +1,58 @@
-"""Keeping each candidate's folds in an Optuna study, so that a search resumes."""
+"""Keeping each candidate's folds with its trial, and knowing which problem they belong to."""
 
-import math
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-import optuna
+from optuna import Trial
+from optuna.trial import FrozenTrial
 
-from cgrl.integrations.optuna.distributions import stored_config, to_distribution
-from cgrl.integrations.optuna.storage import open_study
-from cgrl.integrations.optuna.study_log import FITS
-from cgrl_env.errors import InputError
-from cgrl_env.space import Config, Space
+from cgrl.integrations.optuna.distributions import stored_config
+from cgrl.integrations.optuna.private import StoredStudy
+from cgrl.integrations.sklearn.private import Candidate, Fit, mean_fit
+from cgrl.optimizer import allows
+from cgrl_env.space import Space
 
-Fit = dict[str, Any] | ValueError
-"""scikit-learn's record of one candidate on one fold, or its error if all of a batch failed."""
-_PROBLEM = "problem"
+Problem = dict[str, str]
+"""A fingerprint for each thing that the scores depend on."""
+
+_FITS = "cgrl:2:fits"
+"""A trial's system attribute: its `Problem`, and its scores and times by fold."""
+_FITS_1 = "cgrl:1:fits"
+"""The same, with one hash of a pickle for the problem. It is empty if that didn't pickle."""
 
 
-class KeptFits:
-    def __init__(self, storage: Any, name: str | None, problem: str, space: Space) -> None:
-        """`problem` is a hash of the estimator, space, data, folds and scoring."""
-        self._space, self._problem = space, problem
-        self._study = open_study(storage, name or f"search-{problem[:12]}", "maximize", None, space)
+def keep_fits(stored: StoredStudy, trial: Trial, problem: Problem, fits: list[Fit]) -> None:
+    stored.mark_trial(trial, _FITS, {"problem": problem, "fits": list(map(_plain, fits))})
 
-    def __iter__(self) -> Iterator[tuple[Config, list[Fit]]]:
-        for trial in self._study.get_trials(deepcopy=False):
-            kept = trial.system_attrs.get(FITS)
-            if kept is None or kept[_PROBLEM] != self._problem:
-                raise InputError(
-                    f"The stored study {self._study.study_name!r} is of another estimator, data, "
-                    "space, folds or scoring. Pass another study_name, or none."
-                )
-            fits = [ValueError(fit) if isinstance(fit, str) else fit for fit in kept["fits"]]
-            yield stored_config(trial.params, self._space), fits
 
-    def add(self, config: Config, fits: list[Fit], loss: float) -> None:
-        distributions = {name: to_distribution(self._space.parameters[name]) for name in config}
-        params = {
-            name: distribution.to_external_repr(self._space.parameters[name].number(config[name]))
-            for name, distribution in distributions.items()
-        }
-        succeeded = math.isfinite(loss)
-        self._study.add_trial(
-            optuna.create_trial(
-                state=optuna.trial.TrialState["COMPLETE" if succeeded else "FAIL"],
-                value=-loss if succeeded else None,
-                params=params,
-                distributions=distributions,
-                system_attrs={FITS: {_PROBLEM: self._problem, "fits": list(map(_plain, fits))}},
-            )
+def problem_of(trial: FrozenTrial) -> Problem | str | None:
+    """A string for a trial of version 1, and None for one that no search has run."""
+    return _kept(trial).get("problem")
+
+
+def fits_of(trial: FrozenTrial) -> list[Fit]:
+    return [ValueError(fit) if isinstance(fit, str) else fit for fit in _kept(trial)["fits"]]
+
+
+def candidates(trials: Iterable[FrozenTrial], space: Space) -> list[Candidate]:
+    """Each configuration that `space` allows, with the mean of its repeats on each fold."""
+    repeats = defaultdict(list)
+    for trial in sorted(trials, key=lambda trial: trial.number):
+        repeats[frozenset(trial.params.items())].append(fits_of(trial))
+    rows = [
+        (
+            stored_config(dict(params), space),
+            list(map(mean_fit, map(list, zip(*fits, strict=True)))),
         )
+        for params, fits in repeats.items()
+    ]
+    return [(config, fits) for config, fits in rows if allows(space, config)]
+
+
+def _kept(trial: FrozenTrial) -> dict[str, Any]:
+    return trial.system_attrs.get(_FITS) or trial.system_attrs.get(_FITS_1, {})
 
 
 def _plain(value: Any) -> Any:

@@ -1,28 +1,39 @@
 """The search as a drop-in for scikit-learn's `RandomizedSearchCV`."""
 
+import contextlib
 import math
+import os
 import pickle
 import warnings
-from collections.abc import Callable
 from typing import Any
 
 import joblib
 import numpy as np
+from optuna import Study
+from optuna.trial import FrozenTrial, TrialState
 from sklearn.base import clone
-from sklearn.exceptions import FitFailedWarning
-from sklearn.model_selection import RandomizedSearchCV, check_cv
 from sklearn.utils import check_random_state
 
-from cgrl.integrations.sklearn.kept_fits import Fit, KeptFits
+from cgrl.integrations.fingerprints import fingerprint
+from cgrl.integrations.optuna.distributions import stored_config
+from cgrl.integrations.optuna.minimize import AllTrialsFailed
+from cgrl.integrations.optuna.sampler import CGRLSampler
+from cgrl.integrations.optuna.studies import open_study, other_search
+from cgrl.integrations.optuna.trial_queue import TrialQueue
+from cgrl.integrations.sklearn.kept_fits import Problem, candidates, fits_of, keep_fits, problem_of
+from cgrl.integrations.sklearn.private import BatchSearchCV, Candidate, Evaluate
 from cgrl.integrations.sklearn.spaces import read_space
-from cgrl.optimizer import Optimizer
 from cgrl.policy import PolicySource
-from cgrl_env.errors import InputError
+from cgrl.urls import SecretURL, as_url, hide_passwords
 from cgrl_env.space import Config, Space
 from cgrl_env.space.stored import dump_space
 
 
-class CGRLSearchCV(RandomizedSearchCV):
+class _NoScore(Exception):
+    """A candidate's fit or scorer failed."""
+
+
+class CGRLSearchCV(BatchSearchCV):
     """`RandomizedSearchCV`, with each candidate chosen from the scores of those before it.
 
     It takes the same arguments. `param_distributions` may also be any space that `cgrl.Optimizer`
@@ -31,16 +42,10 @@ class CGRLSearchCV(RandomizedSearchCV):
 
     Args:
         policy: a shipped policy's name, or a policy file.
-        storage: as for `cgrl.minimize`. Each candidate is kept there, and `fit` resumes from them.
-        study_name: by default a hash of the estimator, space, data, folds and scoring.
+        storage: as for `cgrl.minimize`. Each candidate is kept there.
+        study_name: the study to resume or share there. Without it, each `fit` starts a new one,
+            and leaves its name in `study_name_`.
     """
-
-    _parameter_constraints = RandomizedSearchCV._parameter_constraints | {
-        "param_distributions": "no_validation",
-        "policy": "no_validation",
-        "storage": "no_validation",
-        "study_name": [str, None],
-    }
 
     def __init__(
         self,
@@ -79,132 +84,115 @@ class CGRLSearchCV(RandomizedSearchCV):
         self.storage = storage
         self.study_name = study_name
 
-    def _check_input_parameters(self, X: Any, y: Any, split_params: Any) -> None:
-        # scikit-learn's hook between setting up the folds and `_run_search`.
-        super()._check_input_parameters(X=X, y=y, split_params=split_params)
-        self._folds = list(self._checked_cv_orig.split(X, y, **split_params))
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """As for any estimator. Every `repr` and HTML display is made from these."""
+        params = super().get_params(deep)
+        url = as_url(self.storage)
+        if url and url != hide_passwords(url) and not isinstance(self.storage, SecretURL):
+            params["storage"] = SecretURL(url)
+        return params
 
-    def fit(self, X: Any, y: Any = None, **params: Any) -> Any:
-        """As `RandomizedSearchCV.fit`."""
-        self._inputs, self._folds = (X, y, params), []
-        try:
-            return super().fit(X, y, **params)
-        finally:  # a fitted search is often pickled, and must not hold the data
-            del self._inputs, self._folds
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        # The workers of a nested cross-validation need the password. A fitted model is shared.
+        if "n_splits_" in state and not isinstance(self.storage, os.PathLike):
+            url = as_url(self.storage)
+            state["storage"] = url and hide_passwords(url)
+        return state
 
-    def _run_search(self, evaluate_candidates: Callable[..., Any], *, callback_ctx: Any) -> None:
+    def _search(self, evaluate: Evaluate, inputs: Any, folds: Any) -> list[Candidate]:
         space, to_params = read_space(self.param_distributions)
         seed = check_random_state(self.random_state).randint(2**31 - 1)
-        optimizer = Optimizer(space, self.n_iter, seed, self.policy)
-        candidates: list[Config] = []
-        fits: list[Fit] = []
-        kept = self._open_storage(space)
-        for config, own in kept or ():
-            optimizer.tell(config, self._mean_loss(own))
-            candidates.append(to_params(config))
-            fits += own
-        # Folds run in parallel. Candidates do too only if workers would otherwise be idle.
-        width = max(1, joblib.effective_n_jobs(self.n_jobs) // max(1, self.n_splits_))
-        starts = range(len(candidates), self.n_iter, width)
-        context = callback_ctx.subcontext(task_name="search", max_subtasks=len(starts) + bool(kept))
-        context.call_on_fit_task_begin(estimator=self)
-        results = None
-        for start in starts:
-            asked = [optimizer.ask() for _ in range(min(width, self.n_iter - start))]
-            trials = [trial for trial in asked if not trial.is_repeat]
-            if not trials:
-                break
-            batch = [to_params(trial.config) for trial in trials]
-            candidates += batch
-            try:
-                results = self._evaluate(evaluate_candidates, batch, context)
-                fits += results["fits"][-len(batch) * self.n_splits_ :]
-            except ValueError as error:
-                if self.error_score == "raise" or "fits failed." not in str(error):
-                    raise
-                fits += [error] * (len(batch) * self.n_splits_)
-            for index, trial in enumerate(trials, start):
-                own = fits[index * self.n_splits_ : (index + 1) * self.n_splits_]
-                optimizer.tell(trial, loss := self._mean_loss(own))
-                if kept:
-                    kept.add(trial.config, own, loss)
-        records = self._with_failures(fits)
-        if results is None:
-            # All came from the storage, but the base class needs one evaluation of its own.
-            fitted = next(i for i, fit in enumerate(fits) if not isinstance(fit, ValueError))
-            again = [candidates[fitted // self.n_splits_]]
-            results = self._evaluate(evaluate_candidates, again, context)
-        context.call_on_fit_task_end(estimator=self)
-        results.clear()
-        results.update(super()._format_results(candidates, self.n_splits_, records))
-        if len(candidates) < self.n_iter:
+        sampler = CGRLSampler(seed, self.policy, budget=self.n_iter, space=space)
+        problem = {} if self.storage is None else self._problem(space, inputs, folds)
+
+        def evaluate_configs(configs: list[Config]) -> Any:
+            return evaluate(list(map(to_params, configs)))
+
+        with open_study(self.storage, self.study_name, "maximize", sampler, space) as study:
+            self.study_name_ = None if self.storage is None else study.study_name
+            queue = TrialQueue(study, sampler, space, self.n_iter)
+            queue.log.refresh()
+            _require_problem(study, queue.log.finished, problem)
+            if not self._has_version_1_problem(
+                queue.log.finished, space, evaluate_configs, inputs, folds
+            ):
+                raise other_search(study, "is of another estimator, data, folds or scoring")
+            unscored = self._run(queue, evaluate_configs, problem)
+        _require_problem(study, queue.log.finished, problem)  # another worker may have joined
+        rows = candidates(queue.log.finished, space) + unscored
+        if not rows:
+            raise AllTrialsFailed(study)
+        if queue.stop_reason == "exhausted":
             warnings.warn(
-                f"The space has only {len(candidates)} configurations, fewer than "
+                f"The space has only {len(rows)} configurations, fewer than "
                 f"n_iter={self.n_iter}. All of them were tried.",
                 stacklevel=2,
             )
+        return [(to_params(config), fits) for config, fits in rows]
 
-    def _open_storage(self, space: Space) -> KeptFits | None:
-        if self.storage is None:
-            return None
+    def _run(self, queue: TrialQueue, evaluate: Evaluate, problem: Problem) -> list[Candidate]:
+        """Spend the budget. If no candidate gets a score, none is kept, and all are returned."""
+        # Folds run in parallel. Candidates do too only if workers would otherwise be idle.
+        width = max(1, joblib.effective_n_jobs(self.n_jobs) // max(1, self.n_splits_))
+        unscored: list[Candidate] = []
+        with contextlib.suppress(_NoScore), queue.running():
+            while first := queue.start():
+                batch = [first, *filter(None, (queue.start(wait=False) for _ in range(width - 1)))]
+                folds = evaluate([config for _, config in batch])
+                for (trial, config), fits in zip(batch, folds, strict=True):
+                    keep_fits(queue.log.stored, trial, problem, fits)
+                    if math.isfinite(score := sum(map(self._score, fits)) / len(fits)):
+                        queue.finish(trial, score)
+                    else:
+                        unscored.append((config, fits))
+                        queue.fail(trial, _NoScore())
+            return []
+        return unscored
+
+    def _scoring_rules(self) -> tuple[Any, ...]:
         followed = self.refit if isinstance(self.refit, str) else None
-        fixed = dump_space(space), self.scoring, followed, self.error_score, self.return_train_score
-        try:
-            problem = joblib.hash((clone(self.estimator), self._inputs, self._folds, *fixed))
-        except (pickle.PicklingError, TypeError) as error:
-            if self.study_name is None:
-                raise InputError(
-                    f"Pass a study_name: this search can't be hashed ({error})."
-                ) from None
-            problem = ""
-        return KeptFits(self.storage, self.study_name, problem, space)
+        return self.scoring, followed, self.error_score, self.return_train_score
 
-    def _evaluate(self, evaluate: Any, batch: list[Config], parent: Any) -> Any:
-        context = parent.subcontext(
-            task_name="batch", max_subtasks=len(batch) * self.n_splits_, sequential_subtasks=False
-        )
-        context.call_on_fit_task_begin(estimator=self)
-        try:
-            return evaluate(batch, cv=check_cv(self._folds), callback_ctx=context)
-        finally:
-            context.call_on_fit_task_end(estimator=self)
-
-    def _format_results(self, candidates: Any, n_splits: int, out: list[Fit], more: Any) -> Any:
-        # The base class would rebuild the whole table after each batch. `_run_search` fills the
-        # last of these dicts once, and with the batches in which every fit failed too.
-        return {"fits": out}
-
-    def _mean_loss(self, fits: list[Fit]) -> float:
-        return sum(map(self._loss, fits)) / len(fits)
-
-    def _loss(self, fit: Fit) -> float:
-        if isinstance(fit, ValueError) or fit["fit_error"] is not None:
-            return math.nan
-        score = fit["test_scores"]
-        if isinstance(score, dict):
-            self._check_refit_for_multimetric(score)
-            score = score[self.refit if isinstance(self.refit, str) else next(iter(score))]
-        return -float(score)
-
-    def _with_failures(self, fits: list[Fit]) -> list[Any]:
-        """Apply `error_score` as if all candidates had been evaluated in one call."""
-        errors = [fit for fit in fits if isinstance(fit, ValueError)]
-        records = [fit for fit in fits if not isinstance(fit, ValueError)]
-        if not errors:
-            return records
-        details = str(errors[0]).partition("\n\n")[2]
-        if not records:
-            raise ValueError(f"\nAll the {len(fits)} fits failed.\n{details}")
-        warnings.warn(
-            f"{len(errors)} fits failed out of a total of {len(fits)}, and are scored "
-            f"{self.error_score}. {details}",
-            FitFailedWarning,
-            stacklevel=3,
-        )
-        scores = records[0]["test_scores"]
-        score = dict.fromkeys(scores, self.error_score) if isinstance(scores, dict) else None
-        failure = {
-            key: (score or self.error_score) if key.endswith("_scores") else 0.0
-            for key in records[0]
+    def _problem(self, space: Space, inputs: Any, folds: Any) -> Problem:
+        return {
+            "estimator": fingerprint(clone(self.estimator)),
+            "data": fingerprint(inputs),
+            "folds": fingerprint([tuple(map(np.asarray, fold)) for fold in folds]),
+            "scoring": fingerprint(self._scoring_rules(), unused=True),
+            "space": fingerprint(dump_space(space)),
         }
-        return [failure if isinstance(fit, ValueError) else fit for fit in fits]
+
+    def _has_version_1_problem(
+        self, trials: list[FrozenTrial], space: Space, evaluate: Evaluate, inputs: Any, folds: Any
+    ) -> bool:
+        """Whether the trials that version 1 stored, if any, are of this problem.
+
+        Its hash changes with the libraries, so failing that the best one must score as it did.
+        """
+        old = [trial for trial in trials if isinstance(problem_of(trial), str)]
+        if not old:
+            return True
+        if any(isinstance(problem_of(trial), dict) for trial in trials):
+            return True  # the run that added those has checked
+        with contextlib.suppress(pickle.PicklingError, TypeError):
+            parts = clone(self.estimator), inputs, folds, dump_space(space), *self._scoring_rules()
+            if {joblib.hash(parts)} == {str(problem_of(trial)) for trial in old}:
+                return True
+        scored = [trial for trial in old if trial.state == TrialState.COMPLETE]
+        if not scored:
+            return False
+        best = max(scored, key=lambda trial: trial.values[0])
+        then = list(map(self._score, fits_of(best)))
+        now = list(map(self._score, evaluate([stored_config(best.params, space)])[0]))
+        return len(then) == len(now) and np.allclose(then, now, rtol=1e-6, atol=0)
+
+
+def _require_problem(study: Study, trials: list[FrozenTrial], problem: Problem) -> None:
+    for stored in map(problem_of, trials):
+        if stored is None:
+            raise other_search(study, "wasn't made by CGRLSearchCV")
+        if isinstance(stored, dict) and stored != problem:
+            changed = ", ".join(part for part in problem if stored.get(part) != problem[part])
+            hint = " (shuffled folds need a seed)" if changed == "folds" else ""
+            raise other_search(study, f"differs from this search in its {changed}{hint}")
