@@ -25,7 +25,9 @@ def accuracy(config):
     return cross_val_score(model(config), x_train, y_train, cv=3).mean()
 
 
-result = cgrl.maximize(accuracy, space, budget=20, seed=0, storage="boosting.db")
+result = cgrl.maximize(
+    accuracy, space, budget=20, seed=0, storage="boosting.db", study_name="boosting"
+)
 print(result.best_config)
 print(f"validation accuracy {result.best_value:.3f}")
 print(f"test accuracy {model(result.best_config).fit(x_train, y_train).score(x_test, y_test):.3f}")

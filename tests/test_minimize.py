@@ -14,8 +14,6 @@ from optuna.trial import TrialState
 
 import cgrl
 from cgrl import Float, InputError, Int
-from cgrl.integrations.optuna.owners import this_process
-from cgrl.integrations.optuna.study_log import OWNER
 from support import distinct
 
 PLANE = {"x": Float(0, 1), "y": Float(0, 1)}
@@ -86,10 +84,12 @@ def test_an_error_reaches_the_caller_unless_it_is_caught(sqlite, n_jobs):
         return bowl(config)
 
     with pytest.raises(ZeroDivisionError):
-        cgrl.minimize(objective, PLANE, 20, storage=sqlite, n_jobs=n_jobs)
+        cgrl.minimize(objective, PLANE, 20, storage=sqlite, study_name="cgrl", n_jobs=n_jobs)
     assert len(completed(optuna.load_study(study_name="cgrl", storage=sqlite))) >= 4
-    study = cgrl.minimize(objective, PLANE, 20, storage=sqlite, catch=ArithmeticError).study
-    assert (len(study.trials), len(completed(study))) == (20, 16)
+    study = cgrl.minimize(
+        objective, PLANE, 20, storage=sqlite, study_name="cgrl", catch=ArithmeticError
+    ).study
+    assert (len(study.trials), len(completed(study))) == (21, 17)
 
 
 def test_ctrl_c_costs_no_budget_and_resuming_replays_nothing(storage):
@@ -113,8 +113,10 @@ def test_ctrl_c_costs_no_budget_and_resuming_replays_nothing(storage):
     "change", [{"x": Float(-1, 2)}, {"x": Float(0.25, 0.35)}, {"z": Int(0, 3)}], ids=repr
 )
 def test_earlier_trials_inform_a_changed_space(sqlite, change):
-    cgrl.minimize(bowl, PLANE, 25, seed=0, storage=sqlite)
-    later = cgrl.minimize(bowl, PLANE | change, 30, seed=0, storage=sqlite).study.trials[25:]
+    cgrl.minimize(bowl, PLANE, 25, seed=0, storage=sqlite, study_name="cgrl")
+    later = cgrl.minimize(
+        bowl, PLANE | change, 30, seed=0, storage=sqlite, study_name="cgrl"
+    ).study.trials[25:]
     for name, parameter in change.items():
         assert all(parameter.low <= trial.params[name] <= parameter.high for trial in later)
     assert min(trial.value for trial in later) < 0.005
@@ -122,14 +124,14 @@ def test_earlier_trials_inform_a_changed_space(sqlite, change):
 
 def test_another_search_is_not_mixed_into_a_stored_one(sqlite):
     space = PLANE | {"c": ["a", "b"]}
-    cgrl.minimize(bowl, space, 2, storage=sqlite)
+    cgrl.minimize(bowl, space, 2, storage=sqlite, study_name="cgrl")
     for tune, other, cause in [
         (cgrl.maximize, space, "made to minimize"),
         (cgrl.minimize, PLANE, "parameter 'c'"),
         (cgrl.minimize, space | {"c": ["a", "b", "c"]}, "'c' as Categorical"),
     ]:
         with pytest.raises(InputError, match=f"{cause}.*study_name"):
-            tune(bowl, other, 5, storage=sqlite)
+            tune(bowl, other, 5, storage=sqlite, study_name="cgrl")
     assert len(optuna.load_study(study_name="cgrl", storage=sqlite).trials) == 2
 
 
@@ -150,17 +152,6 @@ def test_optunas_analysis_works_on_the_study():
     assert importances.keys() == space.keys()
     assert optuna.visualization.matplotlib.plot_slice(study).shape == (3,)
     assert set(study.trials_dataframe()["params_layers"]) == {"(8,)", "(8, 8)"}
-
-
-@pytest.mark.parametrize(
-    ("change", "state"), [({"started": -9}, "FAIL"), ({"started": -9, "host": "far"}, "RUNNING")]
-)
-def test_only_a_trial_known_to_be_dead_is_given_up_and_neither_uses_budget(change, state):
-    storage = optuna.storages.InMemoryStorage()
-    left = optuna.create_study(storage=storage, study_name="cgrl").ask()
-    storage.set_trial_system_attr(left._trial_id, OWNER, this_process() | change)
-    study = cgrl.minimize(bowl, PLANE, 3, storage=storage).study
-    assert [trial.state.name for trial in study.trials] == [state, *["COMPLETE"] * 3]
 
 
 def test_four_workers_survive_twenty_kills(storage):
@@ -196,5 +187,5 @@ def test_four_workers_survive_twenty_kills(storage):
             worker.stdout.close()
     final = finished()
     assert seen_finished.items() <= final.items()
-    assert budget <= len(final) < budget + 4
+    assert len(final) == budget
     assert distinct(params for params, _ in final.values()) == len(final)

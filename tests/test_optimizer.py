@@ -53,7 +53,8 @@ def test_repeats_from_outside_are_averaged_and_kept_as_told():
     optimizer = cgrl.Optimizer({"rate": Float(1e-4, 1, log=True)}, seed=0)
     for rate, loss in [(0.3, 0.0), (0.3, 4.0), (3.0, 1.0), (3.0, 2.0), (3.0, None)]:
         optimizer.tell({"rate": rate}, loss)
-    assert (optimizer.best_config, optimizer.best_value) == ({"rate": 3.0}, 1.5)
+    assert (optimizer.best_config, optimizer.best_value) == ({"rate": 0.3}, 2.0)
+    assert optimizer.history[2] == ({"rate": 3.0}, 1.0)  # out of range: it informs, but can't win
     assert all(1e-4 <= optimizer.ask().config["rate"] <= 1 for _ in range(10))
 
 
@@ -80,8 +81,10 @@ def test_a_pickled_optimizer_goes_on_as_the_original_does():
 def test_two_optimizers_and_the_global_generator_leave_each_other_alone():
     alone = advance(cgrl.Optimizer(PLANE, 20, seed=0), 20)
     first, second = cgrl.Optimizer(PLANE, 20, seed=0), cgrl.Optimizer(PLANE, 20, seed=1)
-    for _ in range(20):
+    for step in range(20):
+        np.random.seed(step)  # noqa: NPY002
         advance(first, 1), advance(second, 1)
+        assert np.random.random() == np.random.RandomState(step).random()  # noqa: NPY002
     assert first.history == alone.history != second.history
 
 

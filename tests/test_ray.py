@@ -85,6 +85,30 @@ def test_asha_on_two_nodes_and_restoring_after_an_error(connected, tmp_path, mon
     assert results.get_best_result().metrics["score"] > -0.25 - 0.015
 
 
+def test_no_param_space_and_trials_that_end_by_themselves(connected, tmp_path):
+    def train(config):
+        for epoch in range(1, config["epochs"] + 1):
+            tune.report({"score": -config["epochs"], "done": epoch == config["epochs"]})
+
+    searcher = CGRLSearcher({"epochs": Int(1, 3)}, seed=0)
+    config = tune.TuneConfig("max", "score", searcher, num_samples=3, reuse_actors=True)
+    run = tune.RunConfig("run", str(tmp_path), verbose=0)
+    tune.Tuner(train, tune_config=config, run_config=run).fit()
+    assert sorted(loss for _, loss in searcher._optimizer.history) == [1, 2, 3]
+
+
+def test_a_paused_trial_has_not_failed_and_a_leader_was_not_pruned():
+    searcher = configured({"x": tune.uniform(0, 1)})
+    for name, curve in {"long": [6, 5, 4], "paused": [9], "quick": [3]}.items():
+        searcher.suggest(name)
+        for step, loss in enumerate(curve, 1):
+            searcher.on_trial_result(name, {"loss": loss, "training_iteration": step})
+    searcher.on_trial_complete("long", {"loss": 4, "training_iteration": 3, "done": True})
+    searcher.on_trial_complete("paused")
+    searcher.on_trial_complete("quick", {"loss": 1, "training_iteration": 2, "done": True})
+    assert [loss for _, loss in searcher._optimizer.history] == [4, 9, 1]
+
+
 def test_the_benchmark_spreads_over_the_cluster(cluster, tmp_path):
     command = ["--env", "synthetic", "--methods", "cold", "--budget", "8", "--seeds", "1"]
     script = ROOT / "evaluate.py"

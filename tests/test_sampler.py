@@ -1,4 +1,6 @@
+import os
 import pickle
+import uuid
 
 import numpy as np
 import optuna
@@ -174,7 +176,7 @@ def test_a_stopped_trial_gets_the_final_loss_of_its_rank():
 
 def test_it_sees_all_of_hyperbands_brackets():
     def objective(trial):
-        loss = bowl(trial)
+        loss = trial.suggest_int("a", 1, 6) * trial.suggest_int("b", 1, 6)
         for step in range(1, 10):
             trial.report(loss + 1 / step, step)
             if trial.should_prune():
@@ -182,9 +184,47 @@ def test_it_sees_all_of_hyperbands_brackets():
         return loss
 
     study = new_study(pruner=optuna.pruners.HyperbandPruner(1, 9), study_name="fixed brackets")
-    study.optimize(objective, 40)
+    study.optimize(objective, 36)
     assert any(trial.state.name == "PRUNED" for trial in study.trials)
-    assert study.best_value < 0.005
+    # A sampler that saw only its own bracket would repeat the others' configurations.
+    assert distinct(trial.params for trial in study.trials) == 36
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("kind", ["sqlite", "journal", "postgresql"])
+@pytest.mark.parametrize("is_given", [False, True])
+def test_tuple_list_and_dict_choices_resume_from_a_storage(tmp_path, kind, is_given):
+    if kind == "postgresql" and "CGRL_TEST_POSTGRES" not in os.environ:
+        pytest.skip("CGRL_TEST_POSTGRES names no PostgreSQL database")
+    space, seen = {"shape": [(8,), [16, 8], None], "weights": [{0: (1, 2)}, {"b": 1, "a": 2}]}, []
+
+    def objective(trial):
+        seen.append({name: trial.suggest_categorical(name, space[name]) for name in space})
+        return len(seen)
+
+    storage = (
+        os.environ["CGRL_TEST_POSTGRES"] if kind == "postgresql" else f"sqlite:///{tmp_path}/s"
+    )
+    if kind == "journal":
+        backend = optuna.storages.journal.JournalFileBackend(str(tmp_path / "log"))
+        storage = optuna.storages.JournalStorage(backend)
+    options = {"storage": storage, "study_name": str(uuid.uuid4()), "load_if_exists": True}
+    for _ in range(2):
+        sampler = cgrl.CGRLSampler(0, space=space if is_given else None)
+        optuna.create_study(sampler=sampler, **options).optimize(objective, 3)
+    assert distinct(seen) == 6
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_it_optimises_for_a_fixed_value_that_is_asked_for_last():
+    def objective(trial):
+        return abs(trial.suggest_float("x", 0, 1) - trial.suggest_float("y", 0, 1))
+
+    study = new_study()
+    study.optimize(objective, 15)
+    study.sampler = optuna.samplers.PartialFixedSampler({"y": 0.85}, study.sampler)
+    study.optimize(objective, 15)
+    assert min(trial.value for trial in study.trials[15:]) < 0.02
 
 
 def test_a_parameter_outside_a_given_space_is_named():

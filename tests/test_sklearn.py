@@ -164,7 +164,7 @@ def test_an_interrupted_search_resumes_and_other_data_gets_a_study_of_its_own(tm
     x, y = load_iris(return_X_y=True)
     space = {"C": stats.loguniform(0.01, 1000), "class_weight": [None, {0: 2}]}
     options = {"cv": 2, "scoring": ["accuracy", "f1_macro"], "refit": "accuracy", "random_state": 0}
-    options |= {"n_iter": 12, "storage": tmp_path / "runs.db"}
+    options |= {"n_iter": 12, "storage": tmp_path / "runs.db", "study_name": "mine"}
     Counted.fits, Counted.interrupt_at = 0, 2 * 7 + 2
     with pytest.raises(KeyboardInterrupt):
         CGRLSearchCV(Counted(), space, **options).fit(x, y)
@@ -182,10 +182,23 @@ def test_an_interrupted_search_resumes_and_other_data_gets_a_study_of_its_own(tm
     assert again.best_params_ == resumed.best_params_
     assert x.tobytes() not in pickle.dumps(again)
 
-    CGRLSearchCV(Counted(), space, **options).fit(x[:, :2], y)
-    names = read_runs(tmp_path / "runs.db").names
-    assert len(names) == 2
-    narrower = CGRLSearchCV(Counted(), space | {"C": stats.loguniform(0.01, 0.02)}, **options)
-    assert narrower.fit(x, y).best_params_["C"] <= 0.02
-    with pytest.raises(InputError, match="another estimator, data"):
-        CGRLSearchCV(Counted(), space, study_name=names[0], **options).fit(x[:, :2], y)
+    for part, change, data in [
+        ("data", {}, x[:, :2]),
+        ("folds", {"cv": 3}, x),
+        ("estimator", {"estimator__gamma": 0.5}, x),
+        ("scoring", {"refit": "f1_macro"}, x),
+    ]:
+        with pytest.raises(InputError, match=f"in its {part}"):
+            clone(again).set_params(**change).fit(data, y)
+    unnamed = clone(again).set_params(study_name=None).fit(x[:, :2], y)
+    assert set(read_runs(tmp_path / "runs.db").names) == {"mine", unnamed.study_name_}
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_password_is_not_shown_and_not_saved_with_a_fitted_search(tmp_path):
+    url = f"sqlite:///{tmp_path}/runs.db?password=hunter2"
+    pipeline = Pipeline([("search", CGRLSearchCV(TREE, DEPTHS, n_iter=2, cv=2, storage=url))])
+    assert pickle.loads(pickle.dumps(clone(pipeline)))[0].storage == url
+    pipeline.fit(X, Y)
+    assert "hunter2" not in repr(pipeline) + pipeline._repr_html_() + repr(pipeline.get_params())
+    assert b"hunter2" not in pickle.dumps(pipeline)

@@ -6,6 +6,8 @@ import shutil
 import optuna
 import pandas as pd
 import pytest
+from sklearn.datasets import load_iris, load_wine
+from sklearn.svm import SVC
 
 import cgrl
 from cgrl.baselines.registry import METHODS
@@ -13,8 +15,6 @@ from cgrl.benchmark.comparison import Comparison, Outcome
 from cgrl.benchmark.jobs import Job
 from cgrl.benchmark.suites import Instance
 from cgrl.cli import main
-from cgrl.integrations.optuna.study_log import FITS
-from cgrl.integrations.sklearn.kept_fits import KeptFits
 from cgrl.lora import LoraTask, load_classifier
 from cgrl.lora.result import read_result
 from cgrl.training.run_folder import RunFolder
@@ -63,18 +63,23 @@ def test_a_run_on_past_studies_opens():
 
 
 def test_a_study_resumes():
-    result = cgrl.minimize(lambda config: 9, SPACE, 12, storage="studies.sqlite3", progress=False)
+    result = cgrl.minimize(
+        lambda config: 9, SPACE, 12, storage="studies.sqlite3", study_name="cgrl"
+    )
     assert [trial.value == 9 for trial in result.study.trials] == [False] * 10 + [True] * 2
     assert distinct(trial.params for trial in result.study.trials) == 12
 
 
 def test_the_folds_of_a_search_open():
     trials = optuna.load_study(study_name="folds", storage="sqlite:///studies.sqlite3").trials
-    space = cgrl.Space({"C": cgrl.Float(0.01, 100, log=True)})
-    kept = KeptFits("studies.sqlite3", "folds", trials[0].system_attrs[FITS]["problem"], space)
-    means = [(fits[0]["test_scores"] + fits[1]["test_scores"]) / 2 for _, fits in kept]
-    assert means == [trial.value for trial in trials]
-    assert len(means) == 4
+    space = {"C": cgrl.Float(0.01, 100, log=True)}
+    search = cgrl.CGRLSearchCV(SVC(), space, cv=2, storage="studies.sqlite3", study_name="folds")
+    with pytest.raises(cgrl.InputError, match="another estimator, data"):
+        search.fit(*load_wine(return_X_y=True))
+    for count in (5, 6):
+        results = search.set_params(n_iter=count).fit(*load_iris(return_X_y=True)).cv_results_
+        assert results["mean_test_score"][:4].tolist() == [trial.value for trial in trials]
+        assert distinct(results["params"]) == count
 
 
 def test_a_results_folder_opens(tmp_path):
