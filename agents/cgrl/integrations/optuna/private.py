@@ -7,7 +7,7 @@ import optuna
 from optuna import Study, Trial
 from optuna.distributions import BaseDistribution, distribution_to_json
 from optuna.exceptions import UpdateFinishedTrialError
-from optuna.storages import BaseStorage
+from optuna.storages import BaseStorage, _CachedStorage
 from optuna.storages._heartbeat import is_heartbeat_enabled
 from optuna.trial import FrozenTrial, TrialState
 
@@ -18,9 +18,11 @@ def contains(distribution: BaseDistribution, number: float) -> bool:
 
 def fixed_by_sampler(study: Study) -> dict[str, Any]:
     """The values that the `PartialFixedSampler`s around ours hide from it."""
-    sampler, fixed = study.sampler, dict[str, Any]()
+    sampler: Any = study.sampler
+    fixed: dict[str, Any] = {}
     while isinstance(sampler, optuna.samplers.PartialFixedSampler):
-        sampler, fixed = sampler._base_sampler, sampler._fixed_params | fixed
+        fixed = sampler._fixed_params | fixed  # the outer one is asked first
+        sampler = sampler._base_sampler
     return fixed
 
 
@@ -92,8 +94,8 @@ class StoredStudy:
 
         It gives them back as lists, and would refuse the tuples as other choices.
         """
-        cache = getattr(self.storage, "_studies", {}).get(self._id)
-        if not hasattr(self.storage, "_backend") or name in cache.param_distribution:
+        cache: Any = getattr(self.storage, "_studies", {}).get(self._id)
+        if not isinstance(self.storage, _CachedStorage) or name in cache.param_distribution:
             return
         stored = next((t.distributions[name] for t in self.trials() if name in t.params), None)
         if stored and distribution_to_json(stored) == distribution_to_json(asked):

@@ -26,7 +26,8 @@ class Worker:
     def __init__(self, stored: StoredStudy) -> None:
         self.trials: dict[int, Trial] = {}
         self._stored = stored
-        self._interval, grace = stored.heartbeat() or (HEARTBEAT_SECONDS, GRACE_SECONDS)
+        interval, grace = stored.heartbeat() or (HEARTBEAT_SECONDS, GRACE_SECONDS)
+        self._interval: float = interval
         self._owner = this_process() | {"worker": uuid.uuid4().hex, "grace": grace}
         self._last_beats: dict[int, tuple[int, float]] = {}
         self._has_left = threading.Event()
