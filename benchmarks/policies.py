@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 from cgrl.cli import main
-from cgrl.policy import SHIPPED
+from cgrl.advice.policy import SHIPPED
 from cgrl.training.run_folder import RunFolder
 
 ENVS = ("yahpo-lcbench", "yahpo-rbv2_xgboost", "yahpo-rbv2_rpart")

@@ -24,7 +24,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 from cgrl import CGRLSampler, Choice, Float, Int, Policy, Space
-from cgrl.integrations.optuna.distributions import stored_config, suggest_config
+from cgrl.running.study.distributions import stored_config, suggest_config
 
 DATA = ("wine", "breast_cancer", "digits")
 MAX_TRAINING_ROWS = 300

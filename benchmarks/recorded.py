@@ -15,7 +15,7 @@ import cgrl
 from cgrl.baselines.registry import find_method
 from cgrl.benchmark.comparison import Comparison
 from cgrl.benchmark.suites import Instance, split_suite
-from cgrl.integrations.optuna.distributions import suggest_config
+from cgrl.running.study.distributions import suggest_config
 from cgrl.training.recorded import RecordedTrainer
 from cgrl.training.run_folder import RunFolder
 from cgrl.training.settings import TrainingSettings

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from cgrl_env.errors import InputError, require_count, require_known
 from cgrl_env.reward import Reward, reward_weights, running_scale
-from cgrl_env.search import Search, search_settings
+from cgrl_env.search import Goal, Search, search_settings
 from cgrl_env.search.observation import Observation, observation_size, observe
 from cgrl_env.search.settings import SETTING_NAMES
 from cgrl_env.tasks import Task, find_family, make_task
@@ -74,7 +74,7 @@ class TuningEnv(gym.Env[Observation, ArrayLike]):
         if instance is not None:
             self.instances = [task.find_instance(instance)]
         self.instance = self.instances[0]
-        self.search = Search(task.space, budget, self.settings, seed=0)
+        self.search = Search(task.space, Goal(budget), self.settings, seed=0)
         self._reward = Reward(self.weights, budget)
         self.action_space = gym.spaces.Box(0.0, 1.0, (len(task.space),), np.float32)
         size = observation_size(len(task.space))
@@ -90,28 +90,28 @@ class TuningEnv(gym.Env[Observation, ArrayLike]):
         self.instance = self.task.find_instance(options["instance"]) if options else drawn
         # A given seed goes to the search as it is, so that `Optimizer` can replay the episode.
         search_seed = int(self.np_random.integers(2**63)) if seed is None else seed
-        self.search = Search(self.task.space, self.budget, self.settings, search_seed)
+        self.search = Search(self.task.space, self.search.goal, self.settings, search_seed)
         self._reward = Reward(self.weights, self.budget)
         return observe(self.search), {"instance": self.instance}
 
     def step(self, action: ArrayLike) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
-        search, history = self.search, self.search.history
-        if len(history) >= self.budget:
+        search = self.search
+        if len(search.trials) >= self.budget:
             raise gym.error.ResetNeeded("The budget is spent: call reset().")
-        proposal = search.propose(self._center(action))
-        loss = float(self.task.losses(self.instance, proposal.point[None])[0])
-        search.record(proposal.point, loss)
+        point, kind, _ = search.propose(self._center(action))
+        loss = search.goal.loss(float(self.task.losses(self.instance, point[None])[0]))
+        search.finish(search.start(point, kind), loss)
 
         online = self.settings.center == "online"
-        scale = running_scale(history) if online else self.task.scale(self.instance)
+        scale = running_scale(search.ranking) if online else self.task.scale(self.instance)
         terms = self._reward.terms(loss, scale)
         info: dict[str, Any] = {f"reward/{name}": term for name, term in terms.items()}
-        info["kind"] = proposal.kind.name.lower()
-        info["loss"] = history.steps[-1][1]
-        info["best_loss"] = best = history.best_loss
+        info["kind"] = kind.name.lower()
+        info["loss"] = loss
+        info["best_loss"] = best = search.ranking.best_loss
         if not online:
             info["regret"] = scale.regret(best)
-        terminated = len(history) == self.budget
+        terminated = len(search.trials) == self.budget
         if terminated and best < math.inf:
             info["best_config"] = self.task.space.decode(search.incumbent)
         return observe(search), math.fsum(terms.values()), terminated, False, info

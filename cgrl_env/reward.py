@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from cgrl_env.errors import require_known, require_weight
-from cgrl_env.search.history import History
+from cgrl_env.search.goal import Ranking
 from cgrl_env.tasks import Scale
 
 _FLOOR, _CEILING = 3.0, 300.0  # the regrets below and above which utility flattens
@@ -42,9 +42,9 @@ def utility(loss: float, scale: Scale) -> float:
     return math.log((_CEILING + _FLOOR) / (regret + _FLOOR)) / math.log(_CEILING / _FLOOR + 1)
 
 
-def running_scale(history: History) -> Scale:
+def running_scale(ranking: Ranking) -> Scale:
     """A reference from the run's own losses, which assumes some room below the best of them."""
-    losses = history.losses[history.ranking]
+    losses = ranking.losses[ranking.order]
     if not len(losses):
         return Scale(0.0, 1.0)
     best, median = float(losses[0]), float(losses[len(losses) // 2])

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from cgrl import Choice, Float, Int, Space
-from cgrl_env.search import Search, search_settings
+from cgrl_env.search import Goal, Search, search_settings
 
 ROOT = Path(__file__).parent.parent
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
@@ -65,10 +65,10 @@ def random_space(seed, finite=False):
 
 def run_search(space, loss, budget, seed=0, **settings):
     """Run the core on a function of a point, and return the search."""
-    search = Search(space, budget, search_settings(**settings), seed)
+    search = Search(space, Goal(budget), search_settings(**settings), seed)
     for _ in range(budget):
         point = search.propose().point
-        search.record(point, loss(point))
+        search.finish(search.start(point), loss(point))
     return search
 
 

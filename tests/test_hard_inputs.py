@@ -12,8 +12,8 @@ from sklearn.svm import SVC
 
 import cgrl
 from cgrl import Choice, Float, InputError, Int
-from cgrl.integrations.optuna.distributions import suggest_config
-from cgrl.integrations.optuna.minimize import AllTrialsFailed
+from cgrl.running.study.distributions import suggest_config
+from cgrl.running.minimize import AllTrialsFailed
 from cgrl.spaces import as_space
 from support import distinct
 

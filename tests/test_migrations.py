@@ -45,7 +45,7 @@ def test_a_migration_can_change_arrays(tmp_path):
 def test_a_policy_for_another_observation_is_refused(tmp_path, monkeypatch):
     policy = cgrl.Policy.load("yahpo-lcbench")
     with monkeypatch.context() as later_release:
-        later_release.setattr("cgrl.policy.OBSERVATION_VERSION", 99)
+        later_release.setattr("cgrl.advice.policy.OBSERVATION_VERSION", 99)
         policy.save(tmp_path / "policy.npz")
     with pytest.raises(cgrl.InputError, match=r"observation version 99.*Upgrade"):
         cgrl.Policy.load(tmp_path)

@@ -11,8 +11,8 @@ import pytest
 
 import cgrl
 from cgrl import Float, InputError, Int
-from cgrl.integrations.optuna.owners import this_process
-from cgrl.integrations.optuna.study_log import OWNER
+from cgrl.running.owners import this_process
+from cgrl.running.study.log import OWNER
 
 LINE = {"x": Float(0, 1)}
 

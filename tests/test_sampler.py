@@ -8,7 +8,7 @@ import pytest
 from optuna.testing import pytest_samplers
 
 import cgrl
-from cgrl.integrations.optuna.seen_space import SeenSpace
+from cgrl.running.study.seen_space import SeenSpace
 from cgrl.losses import FinishedCurves
 from support import distinct
 

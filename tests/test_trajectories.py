@@ -11,7 +11,7 @@ from sklearn.datasets import load_iris
 from sklearn.tree import DecisionTreeClassifier
 
 import cgrl
-from cgrl.integrations.optuna.distributions import suggest_config
+from cgrl.running.study.distributions import suggest_config
 from cgrl_env.tasks import make_task
 from support import ROOT
 

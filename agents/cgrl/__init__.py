@@ -3,16 +3,16 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from cgrl.advice.policy import Policy
 from cgrl.optimizer import Optimizer, Trial
-from cgrl.policy import Policy
 from cgrl_env.errors import InputError
 from cgrl_env.space import Choice, Float, Int, Range, Relation, Space
 
 if TYPE_CHECKING:
-    from cgrl.integrations.optuna.minimize import Result, maximize, minimize
     from cgrl.integrations.optuna.sampler import CGRLSampler
     from cgrl.integrations.sklearn.search_cv import CGRLSearchCV
     from cgrl.records.reading import read_runs
+    from cgrl.running.minimize import Result, maximize, minimize
 
 __all__ = [
     "CGRLSampler",
@@ -37,9 +37,9 @@ __all__ = [
 _LAZY = {
     "CGRLSampler": "integrations.optuna.sampler",
     "CGRLSearchCV": "integrations.sklearn.search_cv",
-    "Result": "integrations.optuna.minimize",
-    "maximize": "integrations.optuna.minimize",
-    "minimize": "integrations.optuna.minimize",
+    "Result": "running.minimize",
+    "maximize": "running.minimize",
+    "minimize": "running.minimize",
     "read_runs": "records.reading",
 }
 

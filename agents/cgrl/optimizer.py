@@ -7,14 +7,37 @@ from typing import Any
 
 import numpy as np
 
-from cgrl.losses import as_number
-from cgrl.policy import PolicySource, as_policy, settings_for
+from cgrl.advice import Advice
+from cgrl.advice.policy import PolicySource, as_policy
 from cgrl.spaces import as_space
 from cgrl_env.errors import InputError
 from cgrl_env.jit import Floats
-from cgrl_env.search import Search
-from cgrl_env.search.search import check_run
+from cgrl_env.search import Goal, Kind, Search, search_settings
+from cgrl_env.search.region import Region
+from cgrl_env.search.stages.stage import Proposal
 from cgrl_env.space import Config, Space
+
+
+class AdvisedSearch(Search):
+    """A search that asks its advice for each center. Every interface runs on one."""
+
+    def __init__(
+        self, space: Space, goal: Goal, seed: int | None, advice: Advice | None, **settings: Any
+    ) -> None:
+        defaults = advice.default_settings(goal.budget) if advice else {}
+        super().__init__(space, goal, search_settings(**(defaults | settings)), seed)
+        self.advice = advice
+
+    def suggest(self, region: Region | None = None) -> Proposal:
+        return self.propose(self.advice.center(self) if self.advice else None, region)
+
+
+def as_number(value: Any) -> float:
+    """A Python or NumPy number, or a 0-d array or tensor, as a float."""
+    item = value.item() if getattr(value, "ndim", None) == 0 else value
+    if isinstance(item, str | bytes) or hasattr(item, "ndim") or not hasattr(item, "__float__"):
+        raise InputError(f"The objective's value must be one number, not {value!r}.")
+    return float(item)
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,19 +48,6 @@ class Trial:
     is_repeat: bool
     """True only once a finite space has no new configuration left."""
     point: Floats = field(repr=False)
-
-
-def allows(space: Space, config: Mapping[str, Any]) -> bool:
-    """Whether `space` could propose `config`. One from an earlier space may inform, but not win."""
-    numbers = space.config_numbers(config)[0]
-    present = ~np.isnan(numbers)
-    low, high, step, _ = np.array([p.axis for p in space.parameters.values()], float).T
-    steps = np.divide(numbers - low, step, out=np.zeros(len(space)), where=step > 0)
-    on_axis = (low <= numbers) & (numbers <= high) & np.isclose(steps, steps.round(), 1e-12, 1e-6)
-    if not on_axis[present].all():
-        return False
-    legal = space.legalise(space.points(numbers[None]))
-    return bool(legal.allowed[0] and (legal.active[0] == present).all())
 
 
 class Optimizer:
@@ -59,30 +69,23 @@ class Optimizer:
         policy: PolicySource | None = None,
         **settings: Any,
     ) -> None:
-        check_run(budget, seed)
         self.space = as_space(space)
         self.policy = as_policy(policy)
         self._names = self.space.names
         if self.policy:
             self.space = self.policy.fit(self.space)
-        self._search = Search(
-            self.space, budget, settings_for(self.policy, budget, **settings), seed
-        )
-        self._pending: dict[int, Floats] = {}
-        self._asked = 0
+        self.search = AdvisedSearch(self.space, Goal(budget), seed, self.policy, **settings)
         self._given: dict[bytes, Config] = {}
 
     def ask(self) -> Trial:
         """The next configuration to evaluate. Any number of trials may be pending."""
-        center = self.policy.center(self._search, len(self._pending)) if self.policy else None
-        point, _, is_new = self._search.propose(center, list(self._pending.values()))
-        return self._start(point, is_repeat=not is_new)
+        return self._start(*self.search.suggest())
 
     def reserve(self, config: Mapping[str, Any]) -> Trial:
         """A pending trial for a configuration that you chose. `ask` steers clear of it."""
         point = self.space.encode(config)
         self._given[point.tobytes()] = {name: config[name] for name in self.space.decode(point)}
-        return self._start(point, is_repeat=False)
+        return self._start(point)
 
     def tell(self, trial: Trial | Mapping[str, Any], loss: Any) -> None:
         """Report the loss of a trial, or of a configuration that was evaluated elsewhere.
@@ -93,40 +96,40 @@ class Optimizer:
         trial = self.reserve(trial) if isinstance(trial, Mapping) else trial
         if not isinstance(trial, Trial):
             raise InputError(f"tell() takes a trial from ask(), or a dict, not {trial!r}.")
-        if not np.array_equal(self._pending.get(trial.number, ()), trial.point):
+        pending = self.search.trials.pending.get(trial.number)
+        if pending is None or not np.array_equal(pending.point, trial.point):
             raise InputError(f"Trial {trial.number} was told already, or is another optimizer's.")
-        self._search.record(trial.point, value)
-        del self._pending[trial.number]
+        self.search.finish(pending, value)
 
     @property
     def history(self) -> list[tuple[Config, float]]:
         """Each configuration and loss that was told, in order. A failure's loss is infinite."""
-        history = self._search.history
-        return [(self._config(history.points[row]), loss) for row, loss in history.steps]
+        loss = self.search.goal.loss
+        return [
+            (self._config(trial.point), loss(trial.value)) for trial in self.search.trials.ended
+        ]
 
     @property
     def best_config(self) -> Config:
         """Of the configurations that the space allows, the one with the lowest mean loss."""
-        return self._config(self._search.history.points[self._best_row()])
+        return self._config(self.search.ranking.points[self._best_row()])
 
     @property
     def best_value(self) -> float:
-        return float(self._search.history.losses[self._best_row()])
+        return float(self.search.ranking.losses[self._best_row()])
 
-    def _start(self, point: Floats, is_repeat: bool) -> Trial:
-        trial = Trial(self._asked, self._config(point), is_repeat, point.copy())
-        self._pending[trial.number] = point
-        self._asked += 1
-        return trial
+    def _start(self, point: Floats, origin: Kind | None = None, is_new: bool = True) -> Trial:
+        number = self.search.start(point, origin).id
+        return Trial(number, self._config(point), not is_new, point.copy())
 
     def _best_row(self) -> int:
-        history = self._search.history
-        for row in history.ranking:
-            given = self._given.get(history.points[row].tobytes())
-            if given is None or allows(self.space, given):
+        for row in self.search.ranking.order:
+            given = self._given.get(self.search.ranking.points[row].tobytes())
+            if given is None or self.space.allows(given):
                 return row
+        count = len(self.search.trials.ended)
         raise InputError(
-            f"None of the {len(history)} trials told so far has a finite loss within the space."
+            f"None of the {count} trials told so far has a finite loss within the space."
         )
 
     def _config(self, point: Floats) -> Config:

@@ -52,13 +52,19 @@ def as_parameter(name: str, value: Any) -> Parameter:
     if hasattr(value, "rvs") or hasattr(value, "icdf"):
         return _from_scipy(name, value)
     if hasattr(value, "to_internal_repr"):
-        from cgrl.integrations.optuna.distributions import from_distribution
-
         return from_distribution(value)
     raise InputError(
         f"Parameter {name!r} is {value!r}. Give a cgrl.Float, Int or Choice, a list, or a "
         "distribution from Optuna or SciPy. To hold an object constant, put it in a list of one."
     )
+
+
+def from_distribution(distribution: Any) -> Parameter:
+    """An Optuna distribution, read by its attributes so that Optuna needn't be imported."""
+    if hasattr(distribution, "choices"):
+        return Choice(distribution.choices)
+    kind = Int if isinstance(distribution.low, int) else Float
+    return kind(distribution.low, distribution.high, log=distribution.log, step=distribution.step)
 
 
 def _from_scipy(name: str, distribution: Any) -> Parameter:

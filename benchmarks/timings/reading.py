@@ -14,7 +14,7 @@ from optuna.storages.journal import JournalFileBackend, JournalStorage
 
 from cgrl import read_runs
 from cgrl.cli import main
-from cgrl.integrations.optuna.distributions import to_distribution
+from cgrl.running.study.distributions import to_distribution
 from cgrl_env.tasks import make_task
 from cgrl_env.tasks.recorded.records import Records, Study
 from timings.row import Row, cpu_seconds

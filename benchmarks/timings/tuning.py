@@ -9,7 +9,7 @@ import numpy as np
 import optuna
 
 import cgrl
-from cgrl.integrations.optuna.distributions import suggest_config, to_distribution
+from cgrl.running.study.distributions import suggest_config, to_distribution
 from timings.row import Row, cpu_seconds
 
 _WARM_UP, _TIMED = 3, 20

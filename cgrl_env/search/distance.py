@@ -5,26 +5,20 @@ from typing import Any
 import numpy as np
 
 from cgrl_env.jit import Floats, kernel
-from cgrl_env.space import Space
 
 SAME = 1e-13
 """Points closer than this are one configuration: decoding and encoding round by less."""
 
 
-def stretches(space: Space) -> Floats:
-    """For each column, the factor by which `gap` multiplies a difference."""
-    return np.where(space.categorical, 1e6, 1.0)
-
-
 @kernel
-def gap(first: Any, second: Any, stretch: Any) -> Any:
+def gap(first: Any, second: Any, scale: Any) -> Any:
     """One coordinate's share of a squared distance, in the precision of its arguments."""
-    difference = (first - second) * stretch
+    difference = (first - second) * scale
     return min(difference * difference, np.float32(1.0))
 
 
 @kernel
-def nearest(candidates: Floats, points: Floats, stretch: Floats) -> Floats:
+def nearest(candidates: Floats, points: Floats, scales: Floats) -> Floats:
     """Each candidate's distance to the nearest of `points`; infinity if there are none."""
     count, dimensions = candidates.shape
     columns = np.empty((dimensions, count))
@@ -37,7 +31,7 @@ def nearest(candidates: Floats, points: Floats, stretch: Floats) -> Floats:
         for index in range(count):
             squared[index] = 0.0
         for column in range(dimensions):
-            value, factor = points[row, column], stretch[column]
+            value, factor = points[row, column], scales[column]
             for index in range(count):
                 squared[index] += gap(columns[column, index], value, factor)
         for index in range(count):

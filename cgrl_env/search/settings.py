@@ -4,7 +4,7 @@ from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from cgrl_env.errors import require_count, require_known, require_weight
-from cgrl_env.search.targets import TARGETS
+from cgrl_env.search.warps import TARGETS
 
 CENTERS = ("policy", "online", "incumbent", "random")
 SURROGATES = ("blend", "forest", "sklearn", "none")

@@ -64,6 +64,8 @@ class Space:
             [isinstance(p, Choice) and not p.has_order for p in self.parameters.values()]
         )
         """Which parameters have values in no order."""
+        self.distance_scales = np.where(self.categorical, 1e6, 1.0)
+        """What multiplies a difference before it is capped at 1, so that categories are 1 apart."""
         parents = self._rules["column"][: self._starts[len(self)]]
         self.has_children = np.isin(np.arange(len(self)), parents)
 
@@ -142,6 +144,20 @@ class Space:
             found = f"can't take the value {config[name]!r}" if name in config else "is missing"
             raise InputError(f"Parameter {name!r} {found}.")
         return point[0]
+
+    def allows(self, config: Mapping[str, Any]) -> bool:
+        """Whether `config` could be proposed. One from an earlier space may inform, but not win."""
+        numbers = self.config_numbers(config)[0]
+        present = ~np.isnan(numbers)
+        low, high, step, _ = np.array([p.axis for p in self.parameters.values()], float).T
+        steps = np.divide(numbers - low, step, out=np.zeros(len(self)), where=step > 0)
+        on_axis = (
+            (low <= numbers) & (numbers <= high) & np.isclose(steps, steps.round(), 1e-12, 1e-6)
+        )
+        if not on_axis[present].all():
+            return False
+        legal = self.legalise(self.points(numbers[None]))
+        return bool(legal.allowed[0] and (legal.active[0] == present).all())
 
     def walk(self, low: Floats, high: Floats, rng: np.random.Generator) -> Iterator[Floats]:
         """Every allowed point of a box once, lazily. A continuous parameter gets one random value.

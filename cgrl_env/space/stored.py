@@ -1,10 +1,8 @@
-"""A space as plain JSON values, and matching a stored space with a live one."""
+"""A space as plain JSON values."""
 
 import math
-from dataclasses import replace
 from typing import Any
 
-from cgrl_env.errors import InputError
 from cgrl_env.space.parameters import Choice, Float, Int, Parameter, When
 from cgrl_env.space.rules import Range, Relation, clauses, wanted_values
 from cgrl_env.space.space import Space
@@ -71,33 +69,3 @@ def _domain(parameter: Parameter) -> dict[str, Any]:
     if isinstance(parameter, Int):
         return {"kind": "Int", "low": int(low), "high": int(high), "step": int(step), **scale}
     return {"kind": "Float", "low": low, "high": high, "step": step or None, **scale}
-
-
-def same_domain(first: Parameter, second: Parameter) -> bool:
-    """Whether both take the same values, on the same scale. The order of choices is free."""
-    if isinstance(first, Choice) and isinstance(second, Choice):
-        return set(first.labels) == set(second.labels)
-    pairs = zip(first.axis, second.axis, strict=True)
-    return type(first) is type(second) and all(math.isclose(*p, rel_tol=1e-3) for p in pairs)
-
-
-def align(space: Space, reference: Space) -> Space:
-    """`space` with its parameters and choices in the order of a policy's `reference` space."""
-    ours, theirs = space.parameters, reference.parameters
-    problems = [f"{name!r} is missing" for name in theirs if name not in ours]
-    problems += [f"{name!r} is new to the policy" for name in ours if name not in theirs]
-    problems += [
-        f"{name!r} must be {replace(theirs[name], when=None)}"
-        for name in theirs
-        if name in ours and not same_domain(ours[name], theirs[name])
-    ]
-    if problems:
-        raise InputError(f"The policy was trained for another space: {'; '.join(problems)}.")
-    aligned = {name: ours[name] for name in theirs}
-    for name, parameter in aligned.items():
-        target = theirs[name]
-        if isinstance(parameter, Choice) and isinstance(target, Choice):
-            options = dict(zip(parameter.labels, parameter.options, strict=True))
-            choices = [options[label] for label in target.labels]
-            aligned[name] = replace(parameter, choices=choices, ordered=target.has_order)
-    return Space(aligned, space.forbidden)

@@ -7,7 +7,7 @@ from scipy.stats import qmc
 
 from cgrl.baselines.problem import Problem
 from cgrl_env.jit import Floats, Ints
-from cgrl_env.search.distance import nearest, stretches
+from cgrl_env.search.distance import nearest
 from cgrl_env.space import Space
 
 
@@ -51,5 +51,5 @@ def adaptive_random(problem: Problem, candidates: int) -> None:
     evaluated = np.empty((problem.budget, len(space)))
     for step in range(problem.budget):
         pool = space.legalise(rng.random((candidates, len(space)))).points
-        evaluated[step] = pool[nearest(pool, evaluated[:step], stretches(space)).argmax()]
+        evaluated[step] = pool[nearest(pool, evaluated[:step], space.distance_scales).argmax()]
         problem.evaluate_point(evaluated[step])

@@ -4,10 +4,10 @@ from collections import deque
 from functools import cache
 from typing import Any
 
+from cgrl.advice.policy import Policy, PolicySource
 from cgrl.baselines.problem import Problem
 from cgrl.optimizer import Optimizer
-from cgrl.policy import Policy, PolicySource
-from cgrl.portfolio import greedy_portfolio
+from cgrl.training.portfolio import greedy_portfolio
 from cgrl_env.tasks import Task
 
 

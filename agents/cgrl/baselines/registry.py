@@ -5,14 +5,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from cgrl.advice.policy import Policy
 from cgrl.baselines.method import Method
-from cgrl.policy import Policy
 from cgrl_env.errors import InputError, require_known
 from cgrl_env.loading import load_object, short_name
 from cgrl_env.reward import TERMS
 from cgrl_env.tasks import Task
 
-_SEARCH = ("cgrl_env.search", "cgrl_env.space", "cgrl.optimizer", "cgrl.policy")
+_SEARCH = ("cgrl_env.search", "cgrl_env.space", "cgrl.optimizer", "cgrl.advice.policy")
 _ONLINE = (*_SEARCH, "cgrl_env.env", "cgrl_env.reward", "cgrl.training.online")
 _GRID = ("cgrl.baselines.designs",)
 # The change in score since the last step. From new bests alone, PPO learns nothing in one run.
@@ -63,8 +63,11 @@ METHODS = {
         _ours("cgrl"),
         _ours("cold"),
         _ours("cold-8-pending", pending=8),
-        _ours("sampler", "sampler", "cgrl.integrations.optuna"),
-        replace(_ours("portfolio", "portfolio", "cgrl.portfolio", size=8), check=_needs_training),
+        _ours("sampler", "sampler", "cgrl.running.study"),
+        replace(
+            _ours("portfolio", "portfolio", "cgrl.training.portfolio", size=8),
+            check=_needs_training,
+        ),
         # The published method, its ablations and its controls.
         _online("paper"),
         _online("ppo-basic", pool_size=1, reward=_PLAIN_REWARD),

@@ -6,7 +6,7 @@ from typing import Any
 import optuna
 
 from cgrl.baselines.problem import Problem
-from cgrl.integrations.optuna.distributions import suggest_config
+from cgrl.running.study.distributions import suggest_config
 
 RUNGS = (1, 3, 9, 27)
 

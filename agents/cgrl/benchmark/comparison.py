@@ -16,7 +16,7 @@ from cgrl.benchmark.suites import Instance
 from cgrl_env.errors import InputError, require_count
 from cgrl_env.jit import Floats
 from cgrl_env.loading import short_name
-from cgrl_env.search.history import MAX_TRIALS
+from cgrl_env.search.trials import MAX_TRIALS
 from cgrl_env.tasks import Scale
 
 

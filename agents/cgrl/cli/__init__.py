@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from cgrl.cli import evaluate, train
-from cgrl.urls import hide_passwords
 from cgrl_env.errors import InputError, unknown
+from cgrl_env.urls import hide_passwords
 
 COMMANDS = {"train": train, "evaluate": evaluate}
 

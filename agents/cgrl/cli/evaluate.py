@@ -5,11 +5,11 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
+from cgrl.advice.policy import find_policy, shipped_policies
 from cgrl.baselines.method import Method
 from cgrl.baselines.registry import METHODS, find_method
 from cgrl.benchmark.suites import SUITES, Instance, find_suite, split_suite
 from cgrl.cli.assignments import parse_assignments
-from cgrl.policy import find_policy, shipped_policies
 from cgrl.training.run_folder import RunFolder
 from cgrl_env.errors import InputError, require_count
 from cgrl_env.files import as_path, new_folder

@@ -121,10 +121,10 @@ def _online(settings: TrainingSettings, task: Task, options: argparse.Namespace)
     trainer = OnlineTrainer(settings, task)
     folder = _open_folder(settings, options)
     finished, search = trainer.train(folder), trainer.search
-    if len(search.history.ranking):
+    if search.ranking.best is not None:
         best = search.space.decode(search.incumbent)
-        print(f"Best loss: {search.history.best_loss:.6g}, at {best}")
+        print(f"Best loss: {search.ranking.best_loss:.6g}, at {best}")
     if finished and (result := trainer.task.write_result(folder.path, fanova)):
         print(result)
-    print(f"All {len(search.history)} evaluations are in {folder.path}")
+    print(f"All {len(search.trials)} evaluations are in {folder.path}")
     return 0 if finished else _interrupted(folder)

@@ -3,23 +3,28 @@
 import inspect
 import math
 import pickle
+from collections import deque
 from pathlib import Path
 from typing import Any
 
-import cloudpickle
 import numpy as np
-from ray import tune
-from ray.tune.schedulers import FIFOScheduler
-from ray.tune.search import Searcher, sample
-from ray.tune.search.variant_generator import assign_value, parse_spec_vars
 
-from cgrl.losses import FinishedCurves, as_number
-from cgrl.optimizer import Optimizer, Trial
-from cgrl.policy import PolicySource, as_policy
+from cgrl.advice.policy import Policy, PolicySource, as_policy
+from cgrl.optimizer import Optimizer, as_number
 from cgrl.spaces import as_space
-from cgrl_env.errors import InputError
+from cgrl_env.errors import InputError, require_extra
 from cgrl_env.files import format_header, replacing, require_format
+from cgrl_env.search.stopping import FinishedCurves
+from cgrl_env.search.trials import Measurement, State, Trial
 from cgrl_env.space import Choice, Float, Int, Parameter, Space
+
+require_extra("ray", "CGRLSearcher", "ray")
+
+import cloudpickle  # noqa: E402
+from ray import tune  # noqa: E402
+from ray.tune.schedulers import FIFOScheduler  # noqa: E402
+from ray.tune.search import Searcher, sample  # noqa: E402
+from ray.tune.search.variant_generator import assign_value, parse_spec_vars  # noqa: E402
 
 FORMAT_VERSION = 1
 _STEP = "training_iteration"
@@ -53,9 +58,7 @@ class CGRLSearcher(Searcher):
         self._optimizer = self._new_optimizer()
         self._paths: dict[str, tuple[Any, ...]] = {}
         self._template: dict[str, Any] = {}
-        self._running: dict[str, tuple[Trial, dict[int, float]]] = {}
-        self._finished = FinishedCurves()
-        self._curves: list[tuple[dict[int, float], float]] = []
+        self._running: dict[str, Trial] = {}
         self._longest = 0
         self._started = False
 
@@ -97,7 +100,7 @@ class CGRLSearcher(Searcher):
         trial = self._optimizer.ask()
         if trial.is_repeat:
             return Searcher.FINISHED
-        self._running[trial_id] = trial, {}
+        self._running[trial_id] = self._optimizer.search.trials.pending[trial.number]
         if not self._paths:
             return dict(trial.config)
         config = {path[0]: _copy(self._template[path[0]]) for path in self._paths.values()}
@@ -107,40 +110,45 @@ class CGRLSearcher(Searcher):
 
     def on_trial_result(self, trial_id: str, result: dict[str, Any]) -> None:
         if trial_id in self._running:
-            self._running[trial_id][1][result.get(_STEP, 0)] = self._loss(result)
-            self._longest = max(self._longest, result.get(_STEP, 0))
+            self._measure(self._running[trial_id], result)
 
     def on_trial_complete(
         self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False
     ) -> None:
         if self._optimizer is None or trial_id not in self._running:
             return
-        trial, curve = self._running.pop(trial_id)
+        trial, search = self._running.pop(trial_id), self._optimizer.search
+        is_final = False  # Tune gives no result for a trial that is stopped while it is paused
         if result:
-            step = result.get(_STEP, 0)
-            is_final = not error and self._has_finished(result, was_reported=step in curve)
-            curve[step], self._longest = self._loss(result), max(self._longest, step)
-        else:  # Tune gives no result for a trial that is stopped while it is paused
-            step, is_final = max(curve, default=0), False
-        loss = math.nan if error else curve.get(step, math.nan)
-        if is_final:
-            self._finished.add(curve, loss)
-            self._curves.append((curve, loss))
-        elif step < self._longest and math.isfinite(loss):
-            loss = max(loss, min(self._finished.estimate(curve), self._finished.worst(step)))
-        self._optimizer.tell(trial, loss)
+            is_final = self._has_finished(trial, result, search.curves)
+            self._measure(trial, result)
+        step, loss = trial.measurements[-1] if trial.measurements else (0, math.nan)
+        if error or is_final or not math.isfinite(loss):
+            search.finish(trial, math.nan if error else loss)
+        elif step < self._longest:
+            search.stop(trial, was_pruned=False)
+        else:
+            trial.measurements.clear()  # it got furthest, but its curve has no end to judge by
+            search.finish(trial, loss)
 
-    def _has_finished(self, result: dict[str, Any], was_reported: bool) -> bool:
+    def _measure(self, trial: Trial, result: dict[str, Any]) -> None:
+        step = result.get(_STEP, 0)
+        while trial.measurements and trial.measurements[-1].fidelity >= step:
+            trial.measurements.pop()  # reported again, or restored from a checkpoint
+        trial.measurements.append(Measurement(step, self._loss(result)))
+        self._longest = max(self._longest, step)
+
+    def _has_finished(self, trial: Trial, result: dict[str, Any], curves: FinishedCurves) -> bool:
         """Whether a trial reached its own end, or else a scheduler cut it short."""
         step, done = result.get(_STEP, 0), result.get("done")
         if type(_run_arguments().get("scheduler")) is FIFOScheduler:
             return True
         # Tune withholds from `on_trial_result` the result on which it stops a trial.
-        if was_reported:
+        if step in dict(trial.measurements):
             return done is not False
         # It sets `done` for a scheduler as a trainable does, but a scheduler stops only laggards.
         return step >= self._longest or bool(
-            done and self._finished.leads(step, self._loss(result))
+            done and curves.leads(Measurement(step, self._loss(result)))
         )
 
     def save_to_dir(self, checkpoint_dir: str, session_str: str = "default") -> None:
@@ -151,6 +159,8 @@ class CGRLSearcher(Searcher):
 
     def save(self, checkpoint_path: str) -> None:
         """Only public objects and plain values, so that a later release can restore it."""
+        optimizer = self._optimizer
+        ended = optimizer.search.trials.ended if optimizer else []
         state = {
             "metric": self._metric,
             "mode": self._mode,
@@ -159,11 +169,17 @@ class CGRLSearcher(Searcher):
             "options": self._options,
             "paths": self._paths,
             "template": self._template,
-            "history": self._optimizer.history if self._optimizer else [],
+            "history": optimizer.history if optimizer else [],
             "running": {
-                key: (trial.config, curve) for key, (trial, curve) in self._running.items()
+                key: (optimizer.space.decode(trial.point), dict(trial.measurements))
+                for key, trial in self._running.items()
+                if optimizer
             },
-            "curves": self._curves,
+            "curves": [
+                (dict(trial.measurements), trial.value)
+                for trial in ended
+                if trial.state is State.FINISHED and trial.measurements
+            ],
             "longest": self._longest,
         }
         with replacing(Path(checkpoint_path).expanduser()) as file:
@@ -171,22 +187,28 @@ class CGRLSearcher(Searcher):
 
     def restore(self, checkpoint_path: str) -> None:
         """Like Tune's own state, the checkpoint is a pickle: restore only experiments you trust."""
-        state = pickle.loads(Path(checkpoint_path).expanduser().read_bytes())
-        require_format(state, "searcher", FORMAT_VERSION, checkpoint_path)
+        with Path(checkpoint_path).expanduser().open("rb") as file:
+            state = require_format(
+                _Unpickler(file).load(), "searcher", FORMAT_VERSION, checkpoint_path
+            )
         self._metric, self._mode, self._budget = state["metric"], state["mode"], state["budget"]
         self._space, self._options = state["space"], state["options"]
         self._paths, self._template = state["paths"], state["template"]
-        self._curves, self._longest = state["curves"], state["longest"]
-        self._finished, self._running = FinishedCurves(), {}
-        for curve, loss in self._curves:
-            self._finished.add(curve, loss)
+        self._running, self._longest = {}, state["longest"]
         self._optimizer = self._new_optimizer()
         self._started = bool(state["history"] or state["running"])
         if optimizer := self._optimizer:
+
+            def resume(config: dict[str, Any], curve: dict[int, float]) -> Trial:
+                trial = optimizer.search.trials.pending[optimizer.reserve(config).number]
+                trial.measurements += map(Measurement._make, sorted(curve.items()))
+                return trial
+
+            curves = deque(entry for entry in state["curves"] if math.isfinite(entry[1]))
             for config, loss in state["history"]:
-                optimizer.tell(config, loss)
-            for key, (config, curve) in state["running"].items():
-                self._running[key] = optimizer.reserve(config), curve
+                curve = curves.popleft()[0] if curves and curves[0][1] == loss else {}
+                optimizer.search.finish(resume(config, curve), loss)
+            self._running = {key: resume(*entry) for key, entry in state["running"].items()}
 
     def _new_optimizer(self) -> Optimizer | None:
         return Optimizer(self._space, self._budget, **self._options) if self._space else None
@@ -195,6 +217,12 @@ class CGRLSearcher(Searcher):
         value = result.get(self.metric)
         number = math.nan if value is None else as_number(value)
         return -number if self._mode == "max" else number
+
+
+class _Unpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        """The first release's checkpoints name a policy's classes by the module that had them."""
+        return super().find_class(Policy.__module__ if module == "cgrl.policy" else module, name)
 
 
 def _run_arguments() -> dict[str, Any]:

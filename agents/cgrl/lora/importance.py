@@ -12,8 +12,8 @@ def fanova(space: Space, trials: Sequence[tuple[Config, float]]) -> dict[str, fl
     """Each setting's share of the variance, by fANOVA. Empty if the trials can't tell."""
     import optuna
 
-    from cgrl.integrations.optuna.distributions import to_distribution
-    from cgrl.integrations.optuna.storage import quiet_optuna
+    from cgrl.running.storage import quiet_optuna
+    from cgrl.running.study.distributions import to_distribution
 
     distributions = {name: to_distribution(p) for name, p in space.parameters.items()}
     whole = [

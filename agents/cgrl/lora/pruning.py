@@ -11,7 +11,7 @@ def optuna_objective(task: LoraTask) -> Callable[[Any], float]:
     """For a study that maximises. It reports composite F1 after each epoch, from step 1."""
     import optuna
 
-    from cgrl.integrations.optuna.distributions import suggest_config
+    from cgrl.running.study.distributions import suggest_config
 
     def objective(trial: optuna.Trial) -> float:
         def report(epoch: int, scores: Scores) -> None:

@@ -4,7 +4,7 @@ import re
 from enum import Enum, auto
 
 from cgrl.records.layouts import Layout
-from cgrl.transfer import name_key
+from cgrl_env.space.matching import name_key
 
 _BOOKKEEPING = re.compile(
     r"#|index|idx|no\.?|nr\.?|number|trial|run|experiment|sweep|title|name|(.+_)?(uu)?id|unnamed.*"

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from cgrl.transfer import name_key
+from cgrl_env.space.matching import name_key
 
 _NOTHING = "(?!)"
 

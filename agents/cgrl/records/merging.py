@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cgrl.conditions import infer_conditions
 from cgrl.records.mixed import split_mixed
 from cgrl.records.parameters import MAX_CHOICES, merge_parameter
 from cgrl.records.past_study import NONE, PastStudy, values_of
-from cgrl.transfer import choice_keys, match_names, value_key
 from cgrl_env.errors import InputError
 from cgrl_env.jit import Floats, Mask
 from cgrl_env.space import Choice, Parameter, Space
+from cgrl_env.space.conditions import infer_conditions
+from cgrl_env.space.matching import choice_keys, match_names, value_key
 from cgrl_env.tasks.recorded.records import Study
 
 MAX_PARAMETERS = 200

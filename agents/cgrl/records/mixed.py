@@ -7,8 +7,8 @@ import numpy as np
 
 from cgrl.records.parameters import needs_range, numbers_and_words
 from cgrl.records.past_study import PastStudy, values_of
-from cgrl.transfer import match_names, switches, value_key
 from cgrl_env.space import Choice, Space
+from cgrl_env.space.matching import match_names, switches, value_key
 
 NUMBER = "a number"
 

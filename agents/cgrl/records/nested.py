@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from cgrl.transfer import name_key
 from cgrl_env.errors import InputError
+from cgrl_env.space.matching import name_key
 
 
 def spread_dicts(sheet: pd.DataFrame) -> pd.DataFrame:

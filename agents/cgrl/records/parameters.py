@@ -8,11 +8,11 @@ import pandas as pd
 
 from cgrl.records.past_study import Constant
 from cgrl.records.scales import looks_logarithmic
-from cgrl.transfer import value_key
-from cgrl.urls import hide_passwords
 from cgrl_env.jit import Floats
 from cgrl_env.space import Choice, Float, Int, Parameter
+from cgrl_env.space.matching import value_key
 from cgrl_env.space.parameters import MAX_INTEGER
+from cgrl_env.urls import hide_passwords
 
 MAX_CHOICES = 200
 _FEW_LISTED = 20  # numbers that a study declares as choices stay choices, up to this many

@@ -16,11 +16,11 @@ from cgrl.records.storages import read_database, read_journal, read_study
 from cgrl.records.summary import summarise
 from cgrl.records.tables import PerTable, TableOptions, read_table
 from cgrl.spaces import as_space
-from cgrl.transfer import name_key
-from cgrl.urls import hide_passwords
 from cgrl_env.errors import InputError, require_known
 from cgrl_env.space import Space
+from cgrl_env.space.matching import name_key
 from cgrl_env.tasks.recorded.records import MAX_STUDIES, MAX_VALUES, Records, Study
+from cgrl_env.urls import hide_passwords
 
 Source = str | os.PathLike[str] | optuna.Study
 

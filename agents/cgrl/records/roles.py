@@ -10,8 +10,8 @@ import pandas as pd
 from cgrl.records.cells import is_blank, rough_numbers
 from cgrl.records.headings import Hint, hint, is_bookkeeping
 from cgrl.records.layouts import PLAIN, Layout
-from cgrl.transfer import name_key
 from cgrl_env.errors import InputError
+from cgrl_env.space.matching import name_key
 
 _ENOUGH_ROWS = 10  # for a pattern in a column's values to be no coincidence
 _TWIN_CORRELATION = 0.9

@@ -8,8 +8,8 @@ import pandas as pd
 
 from cgrl.records.cells import is_blank, rough_numbers
 from cgrl.records.past_study import why_not_final
-from cgrl.transfer import name_key
 from cgrl_env.errors import InputError
+from cgrl_env.space.matching import name_key
 
 _STATE = r"((run|trial|job)_)?(state|status)"
 _FINAL = (

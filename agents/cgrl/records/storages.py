@@ -17,13 +17,13 @@ import sqlalchemy
 from optuna.distributions import BaseDistribution, CategoricalDistribution, json_to_distribution
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 
-from cgrl.integrations.optuna.distributions import from_distribution
-from cgrl.integrations.optuna.storage import database_errors, engine_options, parse_url
 from cgrl.records.past_study import Constant, PastStudy, Skipped, why_not_final
-from cgrl.urls import hide_passwords
+from cgrl.running.storage import database_errors, engine_options, parse_url
+from cgrl.spaces import from_distribution
 from cgrl_env.errors import InputError
 from cgrl_env.space import Choice, Parameter
 from cgrl_env.tasks.recorded.records import MAX_STUDIES
+from cgrl_env.urls import hide_passwords
 
 Found = Iterator[PastStudy | Skipped]
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from cgrl.records.past_study import PastStudy, Skipped
-from cgrl.urls import hide_passwords
 from cgrl_env.space import Choice, Int, Parameter, Range, Space
 from cgrl_env.space.rules import clauses, wanted_values
+from cgrl_env.urls import hide_passwords
 
 
 def summarise(studies: Sequence[PastStudy], skipped: Sequence[Skipped], space: Space) -> str:

@@ -16,8 +16,8 @@ from cgrl.records.past_study import NONE, PastStudy, Skipped
 from cgrl.records.roles import find_parameters
 from cgrl.records.sheets import NoRuns, Sheet, read_sheets
 from cgrl.records.states import reasons_to_leave_out, state_columns
-from cgrl.transfer import name_key
 from cgrl_env.errors import InputError, require_known, unknown
+from cgrl_env.space.matching import name_key
 
 DIRECTIONS = ("minimize", "maximize")
 _STARTUP_TRIALS = 10  # which Optuna's samplers draw at random

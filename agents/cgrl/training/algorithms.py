@@ -15,7 +15,7 @@ from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.noise import NormalActionNoise
 from torch import nn
 
-from cgrl.policy import Layer, Policy
+from cgrl.advice.policy import Layer, Policy
 from cgrl_env.env import TuningEnv
 from cgrl_env.errors import InputError, require_count, require_known
 from cgrl_env.files import replacing

@@ -11,7 +11,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from tqdm import tqdm
 
-from cgrl.policy import Policy
+from cgrl.advice.policy import Policy
 from cgrl.training.algorithms import save_model
 from cgrl.training.run_folder import RunFolder
 from cgrl_env.files import replacing

@@ -92,11 +92,11 @@ class OnlineTrainer:
             model.learn(env.budget, [SearchLog(16), self._episode, Progress(bar, stop)])
         model.dump_logs()
         model.logger.close()
-        space, history = env.task.space, self.search.history
+        space, loss = env.task.space, self.search.goal.loss
         rows = [
-            {"loss": loss}
-            | {f"params_{n}": v for n, v in space.decode(history.points[row]).items()}
-            for row, loss in history.steps
+            {"loss": loss(trial.value)}
+            | {f"params_{n}": v for n, v in space.decode(trial.point).items()}
+            for trial in self.search.trials.ended
         ]
         write_csv(pd.DataFrame(rows), folder.path / "evaluations.csv")
         save_model(model, folder.model)

@@ -5,14 +5,14 @@ from pathlib import Path
 
 import numpy as np
 
-from cgrl.policy import Policy, settings_for
-from cgrl.portfolio import greedy_rows
+from cgrl.advice.policy import Policy
+from cgrl.training.portfolio import greedy_rows
 from cgrl.training.run_folder import RunFolder
 from cgrl.training.settings import TrainingSettings
 from cgrl.training.trainer import Trainer
 from cgrl.training.validation import regret_curves
 from cgrl.training.verdict import COLD, LEARNED, WINNERS, Verdict
-from cgrl_env.search import SearchSettings
+from cgrl_env.search import SearchSettings, search_settings
 from cgrl_env.tasks.recorded.records import Records
 from cgrl_env.tasks.recorded.task import RecordedTask
 
@@ -66,7 +66,9 @@ class RecordedTrainer:
         """Each study's mean regret over all evaluations: finding a good one sooner counts too."""
         budget = self.settings.budget
         changes = {n: v for n, v in self.settings.search.items() if n != "initial_design"}
-        settings = settings_for(policy, budget, preset=self.settings.preset, **changes)
+        settings = search_settings(
+            self.settings.preset, **(policy.default_settings(budget) | changes)
+        )
         curves = regret_curves(policy, task, held_out, budget, settings)
         return curves.mean(axis=(0, 2)).tolist()
 

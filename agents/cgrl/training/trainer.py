@@ -12,11 +12,11 @@ from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.vec_env import DummyVecEnv
 from tqdm import tqdm
 
-from cgrl.policy import Policy
-from cgrl.portfolio import greedy_portfolio
+from cgrl.advice.policy import Policy
 from cgrl.training.algorithms import ALGORITHMS, export_policy, for_training, make_model
 from cgrl.training.callbacks import Checkpoints, Progress, SearchLog, stop_on_signal
 from cgrl.training.imitation import imitate
+from cgrl.training.portfolio import greedy_portfolio
 from cgrl.training.run_folder import RunFolder
 from cgrl.training.settings import TRAINING_SEARCH, TrainingSettings
 from cgrl.training.validation import validation_regret

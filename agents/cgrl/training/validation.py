@@ -5,9 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cgrl.policy import Policy
+from cgrl.advice.policy import Policy
+from cgrl.optimizer import AdvisedSearch
 from cgrl_env.jit import Floats
-from cgrl_env.search import Search, SearchSettings
+from cgrl_env.search import Goal, SearchSettings
 from cgrl_env.tasks import Task
 
 _EPISODES = 48
@@ -21,11 +22,11 @@ def regret_curves(
     curves = np.empty((math.ceil(_EPISODES / len(instances)), len(instances), budget))
     for seed, curve in enumerate(curves.reshape(-1, budget)):
         instance = instances[seed % len(instances)]
-        search = Search(task.space, budget, settings, seed)
+        search = AdvisedSearch(task.space, Goal(budget), seed, policy, **vars(settings))
         for step in range(budget):
-            point = search.propose(policy.center(search)).point
-            search.record(point, float(task.losses(instance, point[None])[0]))
-            curve[step] = task.scale(instance).regret(search.history.best_loss)
+            point = search.suggest().point
+            search.finish(search.start(point), float(task.losses(instance, point[None])[0]))
+            curve[step] = task.scale(instance).regret(search.ranking.best_loss)
     return np.nan_to_num(curves, posinf=_NOTHING_FOUND)
 
 

@@ -8,10 +8,9 @@ import numpy as np
 from optuna import Trial
 from optuna.trial import FrozenTrial
 
-from cgrl.integrations.optuna.distributions import stored_config
-from cgrl.integrations.optuna.private import StoredStudy
 from cgrl.integrations.sklearn.private import Candidate, Fit, mean_fit
-from cgrl.optimizer import allows
+from cgrl.running.study.distributions import stored_config
+from cgrl.running.study.private import StoredStudy
 from cgrl_env.space import Space
 
 Problem = dict[str, str]
@@ -48,7 +47,7 @@ def candidates(trials: Iterable[FrozenTrial], space: Space) -> list[Candidate]:
         )
         for params, fits in repeats.items()
     ]
-    return [(config, fits) for config, fits in rows if allows(space, config)]
+    return [(config, fits) for config, fits in rows if space.allows(config)]
 
 
 def _kept(trial: FrozenTrial) -> dict[str, Any]:

@@ -14,19 +14,19 @@ from optuna.trial import FrozenTrial, TrialState
 from sklearn.base import clone
 from sklearn.utils import check_random_state
 
-from cgrl.integrations.fingerprints import fingerprint
-from cgrl.integrations.optuna.distributions import stored_config
-from cgrl.integrations.optuna.minimize import AllTrialsFailed
-from cgrl.integrations.optuna.sampler import CGRLSampler
-from cgrl.integrations.optuna.studies import open_study, other_search
-from cgrl.integrations.optuna.trial_queue import TrialQueue
+from cgrl.advice.policy import PolicySource
 from cgrl.integrations.sklearn.kept_fits import Problem, candidates, fits_of, keep_fits, problem_of
 from cgrl.integrations.sklearn.private import BatchSearchCV, Candidate, Evaluate
 from cgrl.integrations.sklearn.spaces import read_space
-from cgrl.policy import PolicySource
-from cgrl.urls import SecretURL, as_url, hide_passwords
+from cgrl.running.fingerprints import fingerprint
+from cgrl.running.minimize import AllTrialsFailed
+from cgrl.running.studies import open_study, other_search
+from cgrl.running.study.distributions import stored_config
+from cgrl.running.study.sampler import StudySampler
+from cgrl.running.trial_queue import TrialQueue
 from cgrl_env.space import Config, Space
 from cgrl_env.space.stored import dump_space
+from cgrl_env.urls import SecretURL, as_url, hide_passwords
 
 
 class _NoScore(Exception):
@@ -103,7 +103,7 @@ class CGRLSearchCV(BatchSearchCV):
     def _search(self, evaluate: Evaluate, inputs: Any, folds: Any) -> list[Candidate]:
         space, to_params = read_space(self.param_distributions)
         seed = check_random_state(self.random_state).randint(2**31 - 1)
-        sampler = CGRLSampler(seed, self.policy, budget=self.n_iter, space=space)
+        sampler = StudySampler(seed, self.policy, budget=self.n_iter, space=space)
         problem = {} if self.storage is None else self._problem(space, inputs, folds)
 
         def evaluate_configs(configs: list[Config]) -> Any:

@@ -10,20 +10,7 @@ from optuna.distributions import (
 )
 from optuna.trial import Trial
 
-from cgrl_env.errors import InputError
-from cgrl_env.space import Choice, Config, Float, Int, Parameter, Space
-
-
-def from_distribution(distribution: BaseDistribution) -> Parameter:
-    if isinstance(distribution, CategoricalDistribution):
-        return Choice(distribution.choices)
-    if isinstance(distribution, IntDistribution):
-        low, high = distribution.low, distribution.high
-        return Int(low, high, log=distribution.log, step=distribution.step)
-    if isinstance(distribution, FloatDistribution):
-        start, end = distribution.low, distribution.high
-        return Float(start, end, log=distribution.log, step=distribution.step)
-    raise InputError(f"{distribution!r} isn't a distribution that CGRL knows.")
+from cgrl_env.space import Choice, Config, Int, Parameter, Space
 
 
 def to_distribution(parameter: Parameter) -> BaseDistribution:

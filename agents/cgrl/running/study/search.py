@@ -2,22 +2,22 @@
 
 import math
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import starmap
 from typing import Any
 
 import numpy as np
 from optuna import Study
 from optuna.trial import FrozenTrial, TrialState
 
-from cgrl.integrations.optuna.labels import Labels
-from cgrl.integrations.optuna.seen_space import SeenSpace
-from cgrl.integrations.optuna.study_log import PLAN, StudyLog
-from cgrl.losses import FinishedCurves
-from cgrl.policy import Policy
+from cgrl.optimizer import AdvisedSearch
+from cgrl.running.study.labels import Labels
+from cgrl.running.study.log import PLAN, StudyLog
+from cgrl.running.study.seen_space import SeenSpace
 from cgrl_env.jit import Floats
-from cgrl_env.search import Search, SearchSettings
-from cgrl_env.search.distance import SAME, nearest, stretches
+from cgrl_env.search.distance import SAME, nearest
 from cgrl_env.search.region import Region
+from cgrl_env.search.trials import Measurement
 from cgrl_env.space import Config, Parameter, Space
 
 _CLAIMS = 20
@@ -32,19 +32,15 @@ class StudySearch:
         self,
         study: Study,
         space: Space | None,
-        budget: int | None,
-        settings: SearchSettings,
-        policy: Policy | None,
+        new_search: Callable[..., AdvisedSearch],
         labels: Labels,
     ) -> None:
         self.log = StudyLog(study, labels)
         self._labels = labels
         self.seen = SeenSpace()
-        self._given_space, self._budget = space, budget
-        self._settings, self._policy = settings, policy
-        self._search = Search(space, budget, settings, seed=0) if space else None
-        self._curves = FinishedCurves()
-        self._losses: list[float] = []
+        self._given_space, self._new_search = space, new_search
+        self._search = new_search(space, seed=0) if space else None
+        self._recorded = 0
         self._rescan_from = 0.0
         self.unreachable: deque[Config] = deque(maxlen=_UNREACHABLE)
         """Plans that a range which depends on other parameters ruled out. They count as pending,
@@ -69,12 +65,7 @@ class StudySearch:
     def update(self, asking: Mapping[str, Any] | None = None) -> None:
         """Take in the trials that have finished. `asking` is what a running trial has so far."""
         self.log.refresh()
-        new = self.log.finished[len(self._losses) :]
-        for trial in new:
-            if trial.state == TrialState.COMPLETE:
-                self._curves.add(self._curve(trial), self._loss(trial))
-        losses = [self._loss(trial) for trial in new]
-        self._losses += losses
+        new, self._recorded = self.log.finished[self._recorded :], len(self.log.finished)
         if self._given_space is None:
             for trial in new:
                 for name, distribution in trial.distributions.items():
@@ -85,13 +76,17 @@ class StudySearch:
             outdated = new and (self.seen.grown or self._contradicted(new))
             if outdated or asking is not None or not all(map(self.models, self.seen.parameters)):
                 self._rebuild(asking or {})
-                new, losses = self.log.finished, self._losses
-        if self._search:
-            for point, trial, loss in zip(
-                self._points(self._search.space, new), new, losses, strict=True
-            ):
-                if trial.params:
-                    self._search.record(point, loss)
+                new = self.log.finished
+        if search := self._search:
+            search.trials.pending.clear()
+            new = [trial for trial in new if trial.params]
+            for point, trial in zip(self._points(search.space, new), new, strict=True):
+                own = search.start(point)
+                own.measurements += starmap(Measurement, trial.intermediate_values.items())
+                if trial.state == TrialState.PRUNED:
+                    search.stop(own)
+                else:
+                    search.finish(own, math.nan if trial.value is None else trial.value)
 
     def claim(
         self, trial: FrozenTrial, seed: int, fixed: Config, ranges: Mapping[str, Parameter]
@@ -103,45 +98,43 @@ class StudySearch:
             space = search.space
             # The trial's number is in the seed, so neither a resumed run nor a twin replays.
             search.reseed([seed, trial.number, len(fixed), attempt])
-            pending = list(self._points(space, self._others(trial.number)))
-            pending += [space.placed(space.config_numbers(c))[0][0] for c in self.unreachable]
-            center = self._policy.center(search, len(pending)) if self._policy else None
+            self._mirror_pending(search, trial.number, self.unreachable)
             region = _region(space, fixed, {**self.seen.narrowed, **ranges})
-            point, _, is_new = search.propose(center, pending, region)
+            point, _, is_new = search.suggest(region)
             config = space.decode(point)
             self.log.stored.mark_trial(trial, PLAN, config)
             # Of two workers that publish the same plan, at least the later one sees the other's.
-            known = len(self._losses)
+            known = self._recorded
             self.update()
             rivals = self._points(space, self.log.finished[known:] + self._others(trial.number))
-            if not is_new or nearest(point[None], rivals, stretches(space)) > SAME:
+            if not is_new or nearest(point[None], rivals, space.distance_scales) > SAME:
                 break
         return config, is_new
 
     def first_advice(self, space: Space, number: int) -> Floats | None:
         """A policy's opening for that trial, on parameters that the search doesn't have yet."""
-        if not (self._policy and self._policy.adapts and number < self._policy.opening):
-            return None
-        return self._policy.center(Search(space, self._budget, self._settings, number), number)
+        search = self._new_search(space, seed=number)
+        for _ in range(number):
+            search.start(search.incumbent)
+        return search.advice.center(search) if search.advice else None
 
     def has_new_point(self) -> bool:
-        search = self._search
-        return search is None or search.has_new_point(
-            list(self._points(search.space, self._others()))
-        )
+        if self._search:
+            self._mirror_pending(self._search)
+        return self._search is None or self._search.has_new_point()
 
-    def _curve(self, trial: FrozenTrial) -> dict[int, float]:
-        return {step: self.log.sign * value for step, value in trial.intermediate_values.items()}
-
-    def _loss(self, trial: FrozenTrial) -> float:
-        if trial.state == TrialState.PRUNED:
-            return self._curves.estimate(self._curve(trial))
-        return math.nan if trial.value is None else self.log.sign * trial.value
+    def _mirror_pending(
+        self, search: AdvisedSearch, own: int | None = None, more: Iterable[Config] = ()
+    ) -> None:
+        """The study says which trials are pending, since other workers start and lose them."""
+        search.trials.pending.clear()
+        for config in [*map(self._config, self._others(own)), *more]:
+            search.start(search.space.placed(search.space.config_numbers(config))[0][0])
 
     def _contradicted(self, trials: Sequence[FrozenTrial]) -> bool:
         """Whether a trial had other parameters than the conditions predict."""
         # Where no condition fits, every trial would start a rescan of all before it.
-        if self._search is None or len(self._losses) < self._rescan_from:
+        if self._search is None or self._recorded < self._rescan_from:
             return False
         space = self._search.space
         numbers = np.vstack([space.config_numbers(trial.params) for trial in trials])
@@ -155,7 +148,7 @@ class StudySearch:
             whole = [trial.state == TrialState.COMPLETE for trial in trials]
             configs = [*(trial.params for trial in trials + self.log.unfinished), asking]
             space = self.seen.build(configs, whole + [False] * (len(configs) - len(whole)))
-            self._search = Search(space, self._budget, self._settings, seed=0)
+            self._search = self._new_search(space, seed=0)
             self._rescan_from = len(trials) * _RESCAN_GROWTH - 10
 
     def _others(self, number: int | None = None) -> list[FrozenTrial]:

@@ -10,9 +10,9 @@ from typing import Any, Self
 from optuna import Trial
 from optuna.trial import FrozenTrial, TrialState
 
-from cgrl.integrations.optuna.owners import is_alive, owner_of, this_process
-from cgrl.integrations.optuna.private import StoredStudy
-from cgrl.integrations.optuna.study_log import BEAT, LOST, OWNER
+from cgrl.running.owners import is_alive, owner_of, this_process
+from cgrl.running.study.log import BEAT, LOST, OWNER
+from cgrl.running.study.private import StoredStudy
 
 HEARTBEAT_SECONDS = 10
 GRACE_SECONDS = 60

@@ -11,19 +11,24 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cgrl.transfer import Transfer
 from cgrl_env.errors import InputError, require_count, require_known, unknown
 from cgrl_env.files import Migrations, as_path, reading_arrays, write_arrays
 from cgrl_env.jit import Floats
-from cgrl_env.search import Search, SearchSettings, search_settings
-from cgrl_env.search.observation import INCUMBENT, OPENING, Observation, observation_size, observe
+from cgrl_env.search import Search
+from cgrl_env.search.observation import (
+    INCUMBENT,
+    OBSERVATION_VERSION,
+    OPENING,
+    Observation,
+    observation_size,
+    observe,
+)
 from cgrl_env.space import Space
-from cgrl_env.space.stored import align, dump_space, load_space
+from cgrl_env.space.matching import Transfer, align
+from cgrl_env.space.stored import dump_space, load_space
 
 _FORMAT = "policy", 2
 _MIGRATIONS: Migrations = {1: lambda header: header | {"observation": 1}}
-OBSERVATION_VERSION = 1
-"""Of what `observe` returns. A network is of no use with any other than it was trained on."""
 MAX_BYTES = 256 * 2**20
 _COLD_CHECK = 15  # evaluations, spent only where they are at most a fifth of the budget
 SHIPPED = Path(__file__).with_name("pretrained")
@@ -88,19 +93,19 @@ class Policy:
             values = ACTIVATIONS[activation](values @ weight.T + bias)
         return (values.clip(-1, 1).astype(float) + 1) / 2
 
-    def center(self, search: Search, pending: int = 0) -> Floats | None:
-        if len(search.history) + pending >= self.horizon:
+    def center(self, search: Search) -> Floats | None:
+        if len(search.trials) >= self.horizon:
             return None
-        observation = observe(search, pending, self.horizon)
+        observation = observe(search, self.horizon)
         if not self.adapts:
             return self(observation)
         inward, outward = _transfers(self.space, search.space)
         middle = np.full(len(self.space), 0.5)
         points = (observation[INCUMBENT:].reshape(-1, len(search.space)) + 1) / 2
-        own = [inward(point, middle) if len(search.history) else middle for point in points]
+        own = [inward(point, middle) if search.trials.ended else middle for point in points]
         observation = np.append(observation[:INCUMBENT], 2 * np.array(own, np.float32) - 1)
         # What it knows nothing of is explored in the opening, and then held at its best.
-        exploring = len(search.history) + pending < self.opening
+        exploring = len(search.trials) < self.opening
         return outward(self(observation), search.random_point() if exploring else search.incumbent)
 
     def fit(self, space: Space) -> Space:
@@ -112,6 +117,11 @@ class Policy:
         if outward.unknown:
             _logger.warning("The policy gives no advice on %s.", ", ".join(outward.unknown))
         return space
+
+    def default_settings(self, budget: int | None) -> dict[str, Any]:
+        """Its opening takes the place of the initial design."""
+        cold_check = _COLD_CHECK if budget and budget >= 5 * _COLD_CHECK else 0
+        return {"initial_design": self.opening, "cold_check": cold_check} if self.opening else {}
 
     def save(self, path: str | os.PathLike[str]) -> None:
         header = {
@@ -155,15 +165,6 @@ PolicySource = Policy | str | os.PathLike[str]
 
 def as_policy(source: PolicySource | None) -> Policy | None:
     return source if source is None or isinstance(source, Policy) else Policy.load(source)
-
-
-def settings_for(policy: Policy | None, budget: int | None, **settings: Any) -> SearchSettings:
-    """The search's settings. A policy's opening takes the place of the initial design."""
-    if policy and policy.opening:
-        settings.setdefault("initial_design", policy.opening)
-        if budget and budget >= 5 * _COLD_CHECK:
-            settings.setdefault("cold_check", _COLD_CHECK)
-    return search_settings(**settings)
 
 
 def shipped_policies() -> dict[str, Path]:

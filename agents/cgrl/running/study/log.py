@@ -1,11 +1,10 @@
 """Following a study as its trials change, and the marks that we leave on them."""
 
 from optuna import Study
-from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
-from cgrl.integrations.optuna.labels import Labels
-from cgrl.integrations.optuna.private import StoredStudy
+from cgrl.running.study.labels import Labels
+from cgrl.running.study.private import StoredStudy
 from cgrl_env.errors import InputError
 
 # System attributes. Each has a version of its own, which rises when its meaning changes.
@@ -29,8 +28,6 @@ class StudyLog:
         self.finished: list[FrozenTrial] = []
         """In the order in which they were seen to finish. Lost trials are left out."""
         self.unfinished: list[FrozenTrial] = []
-        self.sign = -1 if study.direction == StudyDirection.MAXIMIZE else 1
-        """What turns a trial's value into a loss."""
         self._labels = labels
         self._seen = 0
 

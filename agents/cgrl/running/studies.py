@@ -10,12 +10,12 @@ from typing import Any
 import optuna
 from optuna.trial import TrialState
 
-from cgrl.integrations.fingerprints import fingerprint, is_plain
-from cgrl.integrations.optuna.distributions import to_distribution
-from cgrl.integrations.optuna.owners import is_alive, this_process
-from cgrl.integrations.optuna.private import StoredStudy
-from cgrl.integrations.optuna.storage import as_storage, quiet_optuna
-from cgrl.integrations.optuna.study_log import is_lost
+from cgrl.running.fingerprints import fingerprint, is_plain
+from cgrl.running.owners import is_alive, this_process
+from cgrl.running.storage import as_storage, quiet_optuna
+from cgrl.running.study.distributions import to_distribution
+from cgrl.running.study.log import is_lost
+from cgrl.running.study.private import StoredStudy
 from cgrl_env.errors import InputError
 from cgrl_env.space import Choice, Space
 from cgrl_env.space.stored import dump_space

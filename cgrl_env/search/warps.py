@@ -3,14 +3,14 @@
 import numpy as np
 
 from cgrl_env.jit import Floats
-from cgrl_env.search.history import History
+from cgrl_env.search.goal import Ranking
 
 
-def loss_targets(history: History) -> Floats:
+def loss_targets(ranking: Ranking) -> Floats:
     """Standardised losses. Failures and outliers are cut off at twice the upper quartile's gap."""
-    losses = history.losses / 4  # so that nothing below overflows
-    gaps = losses - losses[history.ranking[0]]
-    worse = gaps[history.ranking]
+    losses = ranking.losses / 4  # so that nothing below overflows
+    gaps = losses - losses[ranking.order[0]]
+    worse = gaps[ranking.order]
     worse = worse[worse.searchsorted(0, "right") :]
     quartile = worse[(len(worse) - 1) * 3 // 4] if len(worse) else 1.0
     targets = np.minimum(gaps, 2 * quartile) / quartile
@@ -20,4 +20,4 @@ def loss_targets(history: History) -> Floats:
     return targets.astype(np.float32).astype(float)
 
 
-TARGETS = {"loss": loss_targets, "rank": lambda history: history.ranks}
+TARGETS = {"loss": loss_targets, "rank": lambda ranking: ranking.ranks}

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cgrl_env.jit import Floats, Ints, kernel
-from cgrl_env.search.distance import gap, stretches
+from cgrl_env.search.distance import gap
 from cgrl_env.space import Space
 
 Singles = NDArray[np.float32]
@@ -28,7 +28,7 @@ class GaussianProcess:
     """Its weights and noise take a step or two up their posterior at each fit."""
 
     def __init__(self, space: Space) -> None:
-        self._stretch = stretches(space)
+        self._scales = space.distance_scales
         draws = np.random.default_rng(0).random((64, len(space)))
         active = space.legalise(draws).active.sum() / len(draws)
         weights = np.where(space.categorical, _CATEGORY_WEIGHT, _NUMBER_WEIGHT) / (active + 2)
@@ -43,23 +43,23 @@ class GaussianProcess:
     def fit(self, points: Floats, targets: Floats, pending: Floats, focus: Floats) -> None:
         self._mean = targets.sum() / len(targets) - _OPTIMISM
         columns, residuals = np.ascontiguousarray(points.T), targets - self._mean
-        weights, stretch = self._weights, self._stretch
+        weights, scales = self._weights, self._scales
         if len(points) > MAX_POINTS:
-            rows = _thin_out(columns, focus, weights, stretch)
+            rows = _thin_out(columns, focus, weights, scales)
             columns, residuals = np.ascontiguousarray(columns[:, rows]), residuals[rows]
         count = len(residuals)
         for _ in range(_FIRST_ROUNDS if not self._model else 2 if count < MAX_POINTS / 2 else 1):
-            whitener, slopes = _factorise(columns, weights, stretch)
-            gradient = _gradient(columns, residuals, whitener, slopes, weights, stretch)
+            whitener, slopes = _factorise(columns, weights, scales)
+            gradient = _gradient(columns, residuals, whitener, slopes, weights, scales)
             _climb(weights, self._steps, gradient, self._prior)
         if len(pending):
             columns = np.ascontiguousarray(np.hstack([columns, pending[-_MAX_PENDING:].T]))
-        whitener, _ = _factorise(columns, weights, stretch)
+        whitener, _ = _factorise(columns, weights, scales)
         # A pending point is believed to score as predicted: it lowers the deviation, no more.
         whitened = np.zeros(len(whitener))
         whitened[:count] = whitener[:count, :count] @ residuals
         self._amplitude = math.sqrt(whitened @ whitened / count)
-        parts = columns, whitener, whitened, weights, stretch
+        parts = columns, whitener, whitened, weights, scales
         self._model = tuple(part.astype(np.float32) for part in parts)
 
     def predict(self, candidates: Floats) -> tuple[Floats, Floats]:
@@ -68,7 +68,7 @@ class GaussianProcess:
 
 
 @kernel
-def _thin_out(columns: Floats, focus: Floats, weights: Floats, stretch: Floats) -> Ints:
+def _thin_out(columns: Floats, focus: Floats, weights: Floats, scales: Floats) -> Ints:
     """`MAX_POINTS` rows that cover all the points: densely near `focus`, sparsely far from it."""
     dimensions, count = columns.shape
     rows = np.zeros(MAX_POINTS, np.int64)
@@ -76,7 +76,7 @@ def _thin_out(columns: Floats, focus: Floats, weights: Floats, stretch: Floats) 
     for kept in range(MAX_POINTS):
         for column in range(dimensions):
             value = columns[column, rows[kept - 1]] if kept else focus[column]
-            weight, scale = weights[column], stretch[column]
+            weight, scale = weights[column], scales[column]
             for row in range(count):
                 squared[row] += weight * gap(columns[column, row], value, scale)
         top = -np.inf
@@ -122,14 +122,14 @@ def _matern(squared: Any) -> tuple[Any, Any]:
 
 
 @kernel
-def _factorise(columns: Floats, weights: Floats, stretch: Floats) -> tuple[Floats, Floats]:
+def _factorise(columns: Floats, weights: Floats, scales: Floats) -> tuple[Floats, Floats]:
     """The inverse of the covariance's Cholesky factor, and the kernel's slope at each pair."""
     dimensions, count = columns.shape
     factor, slopes = np.zeros((count, count)), np.zeros((count, count))
     whitener = np.zeros((count, count))
     for i in range(count):
         for column in range(dimensions):
-            weight, value, scale = weights[column], columns[column, i], stretch[column]
+            weight, value, scale = weights[column], columns[column, i], scales[column]
             for j in range(i):
                 factor[i, j] += weight * gap(columns[column, j], value, scale)
         for j in range(i):
@@ -158,7 +158,7 @@ def _gradient(
     whitener: Floats,
     slopes: Floats,
     weights: Floats,
-    stretch: Floats,
+    scales: Floats,
 ) -> Floats:
     """The slope of the log marginal likelihood in the log of each weight, at the best amplitude."""
     dimensions, count = columns.shape
@@ -181,7 +181,7 @@ def _gradient(
                 pull[j] -= entry * whitener[k, j]
         gradient[dimensions] += pull[i] * weights[dimensions] / 2
         for column in range(dimensions):
-            total, value, scale = 0.0, columns[column, i], stretch[column]
+            total, value, scale = 0.0, columns[column, i], scales[column]
             for j in range(i):
                 total += pull[j] * slopes[i, j] * gap(columns[column, j], value, scale)
             gradient[column] += total * weights[column]
@@ -195,7 +195,7 @@ def _predict(
     whitener: Singles,
     whitened: Singles,
     weights: Singles,
-    stretch: Singles,
+    scales: Singles,
 ) -> tuple[Floats, Floats]:
     dimensions, count = candidates.shape
     covariances = np.zeros((len(whitener), count), np.float32)
@@ -203,7 +203,7 @@ def _predict(
     mean, deviation = np.zeros(count), np.zeros(count)
     for i in range(len(whitener)):
         for column in range(dimensions):
-            weight, value, scale = weights[column], columns[column, i], stretch[column]
+            weight, value, scale = weights[column], columns[column, i], scales[column]
             for index in range(count):
                 covariances[i, index] += weight * gap(candidates[column, index], value, scale)
         for index in range(count):

@@ -13,18 +13,18 @@ import optuna
 from optuna.trial import FrozenTrial
 from tqdm import tqdm
 
-from cgrl.integrations.optuna.distributions import stored_config
-from cgrl.integrations.optuna.sampler import CGRLSampler
-from cgrl.integrations.optuna.standings import Standings
-from cgrl.integrations.optuna.studies import open_study
-from cgrl.integrations.optuna.trial_queue import TrialQueue
-from cgrl.losses import as_number
-from cgrl.policy import PolicySource
+from cgrl.advice.policy import PolicySource
+from cgrl.optimizer import as_number
+from cgrl.running.standings import Standings
+from cgrl.running.studies import open_study
+from cgrl.running.study.distributions import stored_config
+from cgrl.running.study.sampler import StudySampler
+from cgrl.running.trial_queue import TrialQueue
 from cgrl.spaces import as_space
-from cgrl.urls import hide_passwords
 from cgrl_env.errors import InputError, require_count, require_known, require_weight
 from cgrl_env.search.settings import SETTING_NAMES
 from cgrl_env.space import Config, Space
+from cgrl_env.urls import hide_passwords
 
 Objective = Callable[[Config], Any]
 Catch = type[Exception] | tuple[type[Exception], ...]
@@ -112,7 +112,7 @@ def _tune(
     if not callable(objective):
         raise InputError(f"The objective must be a function, not {objective!r}.")
     catch = (catch,) if isinstance(catch, type) else tuple(catch)
-    sampler = CGRLSampler(seed, policy, budget=budget, space=space, **settings)
+    sampler = StudySampler(seed, policy, budget=budget, space=space, **settings)
     standings = Standings(space, direction)
     with (
         open_study(storage, study_name, direction, sampler, space) as study,
@@ -121,8 +121,8 @@ def _tune(
 
         def show(finished: list[FrozenTrial]) -> None:
             standings.update(finished)
-            if math.isfinite(standings.best_value):
-                bar.set_postfix(best=f"{standings.best_value:.6g}", refresh=False)
+            if best := standings.best:
+                bar.set_postfix(best=f"{best[1]:.6g}", refresh=False)
             bar.update(min(len(finished), budget) - bar.n)
 
         def work() -> None:
@@ -132,7 +132,7 @@ def _tune(
         queue = TrialQueue(study, sampler, space, budget, timeout, _MAX_ERRORS, show)
         with queue.running():
             _in_threads(work, n_jobs, queue.stop)
-    if (best := standings.best()) is None:
+    if (best := standings.best) is None:
         raise AllTrialsFailed(study)
     if queue.stop_reason == "exhausted":
         _logger.warning("Stopped early: every configuration of the space has been tried.")

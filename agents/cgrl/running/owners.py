@@ -9,7 +9,7 @@ from typing import Any
 import psutil
 from optuna.trial import FrozenTrial
 
-from cgrl.integrations.optuna.study_log import OWNER
+from cgrl.running.study.log import OWNER
 
 Owner = dict[str, Any]
 

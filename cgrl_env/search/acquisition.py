@@ -1,33 +1,33 @@
-"""Picking the one candidate to evaluate."""
+"""One score for each candidate, and the local search that raises it."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from cgrl_env.jit import Floats
+from cgrl_env.search.beliefs import Beliefs
 from cgrl_env.search.distance import SAME, nearest
 from cgrl_env.search.pool import Pool, PoolBuilder
-from cgrl_env.search.surrogates import Surrogate
 
 _KEPT = 4
 _NEIGHBOURS = 64
 
 
-class Screen(NamedTuple):
+class Acquisition(NamedTuple):
     """Scores a candidate as `alpha * merit + beta * deviation + gamma * novelty`."""
 
-    surrogate: Surrogate
+    beliefs: Beliefs
     known: Floats
     """The points that are evaluated or pending."""
-    stretch: Floats
+    distance_scales: Floats
     alpha: float
     beta: float
     gamma: float
 
     def scores(self, candidates: Floats) -> Floats:
         """Higher is better. A known point scores minus infinity."""
-        mean, deviation = self.surrogate.predict(candidates)
-        novelty = nearest(candidates, self.known, self.stretch)
+        mean, deviation = self.beliefs.predict(candidates)
+        novelty = nearest(candidates, self.known, self.distance_scales)
         scores = self.beta * deviation - self.alpha * mean + self.gamma * novelty
         scores[novelty <= SAME] = -np.inf
         return scores

@@ -1,19 +1,22 @@
-"""Carrying points between two spaces that share parameters, by their natural values."""
+"""Matching two spaces by their names and natural values, and carrying points between them."""
 
 import math
 import numbers
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from cgrl.urls import hide_passwords
 from cgrl_env.errors import InputError
 from cgrl_env.jit import Floats
-from cgrl_env.space import Choice, Parameter, Space
+from cgrl_env.space.parameters import Choice, Parameter
 from cgrl_env.space.rules import clauses, wanted_values
+from cgrl_env.space.space import Space
+from cgrl_env.urls import hide_passwords
 
 Key = float | str
 _BRANCH_PREFIX = re.compile(r"^\d+:")  # as `CGRLSearchCV` names the parameters of a list of dicts
@@ -203,3 +206,35 @@ def _nearest(key: Key, parameter: Parameter) -> float:
 def _comparable(ours: Sequence[Key], theirs: Sequence[Key]) -> bool:
     numeric = all(any(isinstance(key, float) for key in keys) for keys in (ours, theirs))
     return numeric or not set(ours).isdisjoint(theirs)
+
+
+def same_domain(first: Parameter, second: Parameter) -> bool:
+    """Whether both take the same values, on the same scale. The order of choices is free."""
+    if isinstance(first, Choice) and isinstance(second, Choice):
+        return Counter(choice_keys(first)) == Counter(choice_keys(second))
+    pairs = zip(first.axis, second.axis, strict=True)
+    return type(first) is type(second) and all(math.isclose(*p, rel_tol=1e-3) for p in pairs)
+
+
+def align(space: Space, reference: Space) -> Space:
+    """`space` with its parameters and choices in the order of a policy's `reference` space."""
+    ours, theirs = space.parameters, reference.parameters
+    problems = [f"{name!r} is missing" for name in theirs if name not in ours]
+    problems += [f"{name!r} is new to the policy" for name in ours if name not in theirs]
+    problems += [
+        f"{name!r} must be {replace(theirs[name], when=None)}"
+        for name in theirs
+        if name in ours and not same_domain(ours[name], theirs[name])
+    ]
+    if problems:
+        raise InputError(f"The policy was trained for another space: {'; '.join(problems)}.")
+    aligned = {name: ours[name] for name in theirs}
+    for name, parameter in aligned.items():
+        target = theirs[name]
+        if isinstance(parameter, Choice) and isinstance(target, Choice):
+            options = dict(zip(parameter.labels, parameter.options, strict=True))
+            alike = dict(zip(choice_keys(parameter), parameter.options, strict=True))
+            pairs = zip(target.labels, choice_keys(target), strict=True)
+            choices = [options.get(label, alike[key]) for label, key in pairs]
+            aligned[name] = replace(parameter, choices=choices, ordered=target.has_order)
+    return Space(aligned, space.forbidden)

@@ -12,11 +12,11 @@ import optuna
 from optuna.exceptions import UpdateFinishedTrialError
 from optuna.trial import FrozenTrial, TrialState
 
-from cgrl.integrations.optuna.distributions import suggest_config
-from cgrl.integrations.optuna.interrupts import noticing_ctrl_c
-from cgrl.integrations.optuna.sampler import CGRLSampler
-from cgrl.integrations.optuna.study_log import FAILED, StudyLog
-from cgrl.integrations.optuna.worker import Worker
+from cgrl.running.interrupts import noticing_ctrl_c
+from cgrl.running.study.distributions import suggest_config
+from cgrl.running.study.log import FAILED, StudyLog
+from cgrl.running.study.sampler import StudySampler
+from cgrl.running.worker import Worker
 from cgrl_env.space import Config, Space
 
 _POLL_SECONDS = 0.05
@@ -37,7 +37,7 @@ class TrialQueue:
     def __init__(
         self,
         study: optuna.Study,
-        sampler: CGRLSampler,
+        sampler: StudySampler,
         space: Space,
         budget: int,
         timeout: float | None = None,

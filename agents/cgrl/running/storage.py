@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import optuna
 
-from cgrl.integrations.optuna.worker import GRACE_SECONDS, HEARTBEAT_SECONDS
-from cgrl.urls import as_url, hide_passwords
+from cgrl.running.worker import GRACE_SECONDS, HEARTBEAT_SECONDS
 from cgrl_env.errors import InputError, missing_extra
+from cgrl_env.urls import as_url, hide_passwords
 
 if TYPE_CHECKING:
     import sqlalchemy

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from optuna.distributions import BaseDistribution
 
-from cgrl.conditions import infer_conditions
-from cgrl.integrations.optuna.distributions import from_distribution
+from cgrl.spaces import from_distribution
 from cgrl_env.space import Choice, Parameter, Space
+from cgrl_env.space.conditions import infer_conditions
 
 
 class SeenSpace:

@@ -1,0 +1,47 @@
+"""The usual step: a mixed pool around the center, and the surrogate's pick from it."""
+
+from cgrl_env.search.acquisition import Acquisition
+from cgrl_env.search.beliefs import Beliefs
+from cgrl_env.search.pool import Kind, PoolBuilder
+from cgrl_env.search.region import Region
+from cgrl_env.search.stages.stage import Proposal, Step
+
+_ELITES = 5
+
+
+class Screening:
+    def is_due(self, step: Step) -> bool:
+        return step.can_screen
+
+    def propose(self, step: Step) -> Proposal | None:
+        return screen(step, step.region, step.progress, step.is_advised)
+
+
+def screen(step: Step, region: Region | None, progress: float, follow: bool) -> Proposal | None:
+    """The best new candidate in `region`, around the step's center if that is to be followed."""
+    settings, ranking, beliefs = step.settings, step.ranking, step.beliefs
+    rows = step.rows_inside(region) if region else ranking.order
+    elites = ranking.points[(rows if len(rows) else ranking.order)[:_ELITES]]
+    builder = PoolBuilder(step.space, region, step.stream)
+    if beliefs is None:
+        pool = builder.around(step.center, elites, settings.pool_size)
+        return step.first_new(pool.take(step.rng.permutation(len(pool.kinds))))
+    beliefs.update(ranking, step.known[len(ranking.points) :], focus=elites[0])
+    center = step.center if follow and not _misleads(step, beliefs) else elites[0]
+    beta = settings.beta_start + progress * (settings.beta_end - settings.beta_start)
+    acquisition = Acquisition(
+        beliefs, step.known, step.space.distance_scales, settings.alpha, beta, settings.gamma
+    )
+    pool = builder.around(center, elites, settings.pool_size)
+    best = acquisition.best(pool, builder, settings.refinements)
+    if not len(best.kinds):
+        return None
+    step.center = center
+    return Proposal(best.points[0], Kind(best.kinds[0]))
+
+
+def _misleads(step: Step, beliefs: Beliefs) -> bool:
+    """Whether a trained policy points where the losses so far promise less than the median."""
+    if step.settings.center != "policy":
+        return False
+    return beliefs.predict(step.space.legalise(step.center[None]).points)[0][0] > beliefs.median
