@@ -169,7 +169,8 @@ def test_the_optimizer_evaluates_what_the_environment_does(preset, guided):
     env = TuningEnv(task, instance="5", budget=40, **settings)
     play(env, 7, policy)
     optimizer = cgrl.Optimizer(task.space, 40, 7, policy, **settings)
-    for row, loss in env.search.history.steps:
+    assert len(env.search.trials.ended) == 40
+    for evaluated in env.search.trials.ended:
         trial = optimizer.ask()
-        assert trial.config == task.space.decode(env.search.history.points[row])
-        optimizer.tell(trial, loss)
+        assert trial.config == task.space.decode(evaluated.point)
+        optimizer.tell(trial, evaluated.value)

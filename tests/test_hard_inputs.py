@@ -12,8 +12,8 @@ from sklearn.svm import SVC
 
 import cgrl
 from cgrl import Choice, Float, InputError, Int
-from cgrl.running.study.distributions import suggest_config
 from cgrl.running.minimize import AllTrialsFailed
+from cgrl.running.study.distributions import suggest_config
 from cgrl.spaces import as_space
 from support import distinct
 
@@ -243,8 +243,8 @@ def test_a_child_of_an_inactive_parent_is_absent_and_makes_no_difference(tune):
         Float(0, 1, log=True),
         Int(1, 9, step=2, log=True),
         [],
-        0.5,
-        "text",
+        object,
+        {"low": 0, "high": 1},
         Float(0, 1, when={"nobody": [1]}),
         Int(0, 1, when={"bad": [1]}),
     ],

@@ -9,10 +9,11 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import ConstantKernel, Matern, WhiteKernel
 
 from cgrl import Choice, Float, Space
-from cgrl_env.search import Kind, process
-from cgrl_env.search.distance import nearest, stretches
+from cgrl_env.search import Kind
+from cgrl_env.search.distance import nearest
 from cgrl_env.search.draws import bell, new_stream, uniform
-from cgrl_env.search.forest import Forest
+from cgrl_env.search.models import gaussian_process
+from cgrl_env.search.models.forest import Forest
 from cgrl_env.search.pool import PoolBuilder
 from support import ROOT, cube, python, random_space
 
@@ -46,7 +47,7 @@ def test_nearest(seed):
     differences = candidates[:, None] - points
     squares = np.where(space.categorical, differences != 0, differences**2)
     expected = np.sqrt(squares.sum(axis=2).min(axis=1))
-    assert nearest(candidates, points, stretches(space)) == pytest.approx(expected)
+    assert nearest(candidates, points, space.distance_scales) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("data", ["seeded", "tied", "constant"])
@@ -82,11 +83,11 @@ def test_the_forest_is_as_accurate_as_scikit_learns(size, start):
     assert errors[0] < 1.5 * errors[1]
 
 
-def test_the_process_matches_scikit_learns_in_prediction_and_gradient():
+def test_the_gaussian_process_matches_scikit_learns_in_prediction_and_gradient():
     rng = np.random.default_rng(0)
     points, candidates = rng.random((20, 3)), rng.random((10, 3))
     targets = np.sin(6 * points[:, 0]) + points[:, 1]
-    ours = process.GaussianProcess(cube(3))
+    ours = gaussian_process.GaussianProcess(cube(3))
     ours.fit(points, targets, points[:0], points[0])
     weights, variance, residuals = ours._weights, ours._amplitude**2, targets - ours._mean
     shape = Matern(weights[:-1] ** -0.5, nu=2.5) + WhiteKernel(weights[-1])
@@ -98,24 +99,24 @@ def test_the_process_matches_scikit_learns_in_prediction_and_gradient():
     assert predicted[1] ** 2 == pytest.approx(deviation**2 - variance * weights[-1], abs=1e-4)
 
     columns, ones = np.ascontiguousarray(points.T), np.ones(3)
-    factors = process._factorise(columns, weights, ones)
-    gradient = process._gradient(columns, residuals, *factors, weights, ones)
+    factors = gaussian_process._factorise(columns, weights, ones)
+    gradient = gaussian_process._gradient(columns, residuals, *factors, weights, ones)
     expected = theirs.log_marginal_likelihood(theirs.kernel_.theta, eval_gradient=True)[1]
     assert gradient == pytest.approx(expected * [-0.5, -0.5, -0.5, 1], abs=0.01)
 
 
-def test_the_process_stays_finite_on_constant_targets_and_twin_points():
+def test_the_gaussian_process_stays_finite_on_constant_targets_and_twin_points():
     points = np.repeat(np.random.default_rng(0).random((3, 2)), 3, axis=0)
-    model = process.GaussianProcess(cube(2))
+    model = gaussian_process.GaussianProcess(cube(2))
     model.fit(points, np.zeros(9), points[:2], points[0])
     assert np.isfinite(model.predict(points)).all()
 
 
 def test_thinning_keeps_distinct_points_densest_at_the_focus():
     columns, focus = np.random.default_rng(0).random((2, 200)), np.zeros(2)
-    rows = process._thin_out(columns, focus, np.full(3, 20.0), np.ones(2))
+    rows = gaussian_process._thin_out(columns, focus, np.full(3, 20.0), np.ones(2))
     near = np.hypot(*columns) < 0.5
-    assert len(set(rows)) == process.MAX_POINTS
+    assert len(set(rows)) == gaussian_process.MAX_POINTS
     assert rows[0] == np.hypot(*columns).argmin()
     assert near[rows].mean() > 2 * near.mean()
 

@@ -19,11 +19,10 @@ print(cgrl.__file__, *sys.modules)
 
 # Each may import only itself and those before it.
 LAYERS = """
-cgrl_env.errors cgrl_env.jit cgrl_env.files cgrl_env.loading cgrl_env.space cgrl_env.search
-cgrl_env.tasks cgrl_env.reward cgrl_env.render cgrl_env.env cgrl_env
-cgrl_env.urls cgrl.losses cgrl_env.space.conditions cgrl_env.space.matching cgrl.running.study.distributions
-cgrl.spaces cgrl.advice.policy cgrl.training.portfolio cgrl.optimizer cgrl.integrations cgrl.records cgrl.lora
-cgrl.training cgrl.baselines cgrl.benchmark cgrl.cli cgrl
+cgrl_env.errors cgrl_env.urls cgrl_env.jit cgrl_env.files cgrl_env.loading
+cgrl_env.space cgrl_env.search cgrl_env.tasks cgrl_env.reward cgrl_env.render cgrl_env.env cgrl_env
+cgrl.spaces cgrl.advice cgrl.optimizer cgrl.running cgrl.integrations cgrl.records cgrl.lora
+cgrl.training cgrl.learning cgrl.baselines cgrl.benchmark cgrl.cli cgrl
 """.split()  # noqa: SIM905
 
 

@@ -7,7 +7,8 @@ import pytest
 from cgrl import InputError, Optimizer, Policy
 from cgrl.advice.policy import shipped_policies
 from cgrl.training.portfolio import greedy_rows
-from cgrl_env.space.stored import align, dump_space
+from cgrl_env.space.matching import align
+from cgrl_env.space.stored import dump_space
 from cgrl_env.tasks import make_task
 from support import cube, random_space
 

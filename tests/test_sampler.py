@@ -2,14 +2,12 @@ import os
 import pickle
 import uuid
 
-import numpy as np
 import optuna
 import pytest
 from optuna.testing import pytest_samplers
 
 import cgrl
 from cgrl.running.study.seen_space import SeenSpace
-from cgrl.losses import FinishedCurves
 from support import distinct
 
 
@@ -163,15 +161,6 @@ def test_a_pruned_trials_early_value_is_not_taken_for_a_final_one():
     study.optimize(objective, 40)
     assert sum(trial.params["x"] > 0.6 for trial in study.trials[10:]) < 15
     assert study.best_value < 0.01
-
-
-def test_a_stopped_trial_gets_the_final_loss_of_its_rank():
-    curves = FinishedCurves()
-    for early in range(5):
-        curves.add({1: 10.0 + early}, final_loss=float(early))
-    estimates = [curves.estimate({0: 0.0, 1: early}) for early in (-99, 12.5, 13.5, 15, np.nan)]
-    assert estimates == [3, 3, 4, np.inf, np.inf]
-    assert curves.estimate({}) == curves.estimate({7: 0.0}) == np.inf
 
 
 def test_it_sees_all_of_hyperbands_brackets():

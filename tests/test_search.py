@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from cgrl import Choice, Float, InputError, Int, Space
-from cgrl_env.search import PRESETS, Kind, Search, search_settings
-from cgrl_env.search.distance import stretches
+from cgrl_env.search import PRESETS, Goal, Kind, Search, search_settings
+from cgrl_env.search.acquisition import Acquisition
 from cgrl_env.search.region import Region
-from cgrl_env.search.screening import Screen
+from cgrl_env.search.trials import Measurement
 from support import cube, random_space, run_search
 from test_space import walk
 
@@ -22,14 +22,14 @@ def test_nothing_repeats_while_a_new_configuration_exists(seed, settings):
     space = random_space(seed, finite=True)
     size = len(walk(space))
     search = run_search(space, bowl, size, seed, **settings)
-    assert len(search.history.points) == size
+    assert len(search.trials.points) == size
     assert not search.has_new_point()
     assert not search.propose().is_new
 
 
 def test_the_last_points_of_a_lopsided_space_are_found():
     space = Space({"n": Int(1, 400, log=True)})
-    assert len(run_search(space, bowl, 400).history.points) == 400
+    assert len(run_search(space, bowl, 400).trials.points) == 400
 
 
 def test_a_space_with_nothing_allowed_is_an_error():
@@ -49,8 +49,9 @@ def test_the_score_is_merit_deviation_and_novelty():
         def predict(self, candidates):
             return candidates[:, 0], 1 - candidates[:, 0]
 
-    screen = Screen(Linear(), np.array([[0.5]]), stretches(cube(1)), alpha=2, beta=3, gamma=5)
-    scores = screen.scores(np.array([[0.2], [0.5]]))
+    known, scales = np.array([[0.5]]), cube(1).distance_scales
+    acquisition = Acquisition(Linear(), known, scales, alpha=2, beta=3, gamma=5)
+    scores = acquisition.scores(np.array([[0.2], [0.5]]))
     assert scores == pytest.approx([-2 * 0.2 + 3 * 0.8 + 5 * 0.3, -np.inf])
 
 
@@ -58,7 +59,7 @@ def test_the_score_is_merit_deviation_and_novelty():
 def test_every_surrogate_beats_none(surrogate):
     def mean_best(**settings):
         searches = [run_search(cube(4), bowl, 35, s, preset="paper", **settings) for s in range(8)]
-        return np.mean([search.history.best_loss for search in searches])
+        return np.mean([search.ranking.best_loss for search in searches])
 
     assert mean_best(surrogate=surrogate, trees=10) < 0.8 * mean_best(surrogate="none")
 
@@ -67,14 +68,15 @@ def test_every_surrogate_beats_none(surrogate):
 def test_the_initial_design_starts_in_the_middle_and_covers_the_branches(seed):
     branches = {f"x{kind}": Float(0, 1, when={"kind": [kind]}) for kind in "abcde"}
     space = Space({"kind": Choice(list("abcde"))} | branches)
-    points = run_search(space, bowl, 5, seed).history.points
+    points = run_search(space, bowl, 5, seed).trials.points
     assert (points[0, 1:] == 0.5).all()
     assert len(set(points[:, 0])) == 5
 
 
 @pytest.mark.parametrize(("center", "taken"), [("policy", True), ("online", False)])
 def test_only_a_trained_policys_first_centers_are_evaluated_as_they_are(center, taken):
-    proposal = Search(cube(2), 20, search_settings(center=center), 0).propose(np.array([0.1, 0.9]))
+    search = Search(cube(2), Goal(20), search_settings(center=center), 0)
+    proposal = search.propose(np.array([0.1, 0.9]))
     assert (proposal.point.tolist() == [0.1, 0.9]) is taken
     assert (proposal.kind == Kind.CENTER) is taken
 
@@ -87,12 +89,12 @@ def test_a_center_that_is_not_paying_gives_way_to_the_incumbent():
 
 
 def test_proposals_stay_in_a_region():
-    search = Search(cube(3), 60, search_settings(), 0)
+    search = Search(cube(3), Goal(60), search_settings(), 0)
     region = Region(np.array([0.6, 0.0, 0.5]), np.array([0.9, 1.0, 0.5]))
     for _ in range(60):
         point = search.propose(region=region).point
-        search.record(point, bowl(point))
-    assert region.contains(search.history.points).all()
+        search.finish(search.start(point), bowl(point))
+    assert region.contains(search.trials.points).all()
     assert search.incumbent == pytest.approx([0.6, 0.3, 0.5], abs=0.03)
 
 
@@ -105,16 +107,72 @@ def test_detours_find_a_branch_that_looks_bad_at_first():
 
     def found(**settings):
         return sum(
-            run_search(space, loss, 250, s, **settings).history.best_loss < 0 for s in range(10)
+            run_search(space, loss, 250, s, **settings).ranking.best_loss < 0 for s in range(10)
         )
 
     assert found() >= 8 > found(patience=0)
 
 
+def cold_check_steps(search):
+    """A list that gains each step at which the cold check proposes."""
+    steps, propose = [], search._cold_check.propose
+    search._cold_check.propose = lambda step: steps.append(len(step.trials)) or propose(step)
+    return steps
+
+
 @pytest.mark.parametrize(("opening_loss", "turn"), [(-1.0, 5), (9.0, 15)])
 def test_a_cold_check_gets_longer_if_it_beats_the_opening(opening_loss, turn):
-    search = Search(cube(2), 50, search_settings(initial_design=2, cold_check=5), seed=0)
+    search = Search(cube(2), Goal(50), search_settings(initial_design=2, cold_check=5), seed=0)
+    steps = cold_check_steps(search)
     for step in range(30):
         point = search.propose().point
-        search.record(point, opening_loss if step < 2 else point.sum())
-    assert len(search._cold.history) == turn
+        search.finish(search.start(point), opening_loss if step < 2 else point.sum())
+    assert steps == list(range(2, 2 + turn))
+
+
+def test_a_cold_check_takes_the_trials_that_started_after_the_opening_however_they_end():
+    search = Search(cube(2), Goal(50), search_settings(initial_design=3, cold_check=5), seed=0)
+    cold = search._cold_check.search.trials
+    trials = [search.start(search.propose().point) for _ in range(7)]
+    # Two of its own end before any of the opening does.
+    for number, loss in [(5, 5.0), (3, 3.0), (2, 2.0), (0, -1.0)]:
+        search.finish(trials[number], loss)
+    trials.append(search.start(search.propose().point))
+    assert [trial.value for trial in cold.ended] == [5, 3]
+    assert np.array_equal(cold.known_points, [trials[number].point for number in (5, 3, 4, 6)])
+
+    for number in (7, 1, 6, 4):
+        search.finish(trials[number], float(number))
+    search.propose()
+    assert [trial.value for trial in cold.ended] == [5, 3, 7, 6, 4]
+    assert not cold.pending
+
+
+def test_pending_trials_use_up_a_cold_checks_turn():
+    search = Search(cube(2), Goal(50), search_settings(initial_design=2, cold_check=5), seed=0)
+    steps = cold_check_steps(search)
+    for step in range(12):
+        trial = search.start(search.propose().point)
+        if step < 2:
+            search.finish(trial, 0.0)
+    assert steps == [2, 3, 4, 5, 6]
+
+
+@pytest.mark.parametrize(("direction", "sign"), [("minimize", 1), ("maximize", -1)])
+def test_a_stopped_trial_gets_the_final_loss_of_its_rank(direction, sign):
+    search = Search(cube(1), Goal(direction=direction), search_settings(), seed=0)
+
+    def running(curve):
+        trial = search.start(search.random_point())
+        trial.measurements += [Measurement(step, sign * loss) for step, loss in curve.items()]
+        return trial
+
+    def estimate(curve):
+        search.stop(trial := running(curve))
+        return search.goal.loss(trial.value)
+
+    for early in range(5):
+        search.finish(running({1: 10.0 + early}), sign * float(early))
+    estimates = [estimate({0: 0.0, 1: early}) for early in (-99, 12.5, 13.5, 15, np.nan)]
+    assert estimates == [3, 3, 4, np.inf, np.inf]
+    assert estimate({}) == estimate({7: 0.0}) == np.inf

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from cgrl import Choice, Float, InputError, Int, Range, Relation, Space
-from cgrl_env.space.stored import align, dump_space, load_space
+from cgrl_env.space.matching import align
+from cgrl_env.space.stored import dump_space, load_space
 from support import distinct, random_space
 
 

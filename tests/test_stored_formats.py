@@ -107,6 +107,18 @@ def test_a_ray_checkpoint_restores():
     assert distinct([*(config for config, _ in history), searcher.suggest("d")]) == 4
 
 
+def test_a_ray_checkpoint_restores_with_its_policy():
+    pytest.importorskip("ray")
+    from cgrl.integrations.ray import CGRLSearcher
+
+    searcher = CGRLSearcher()
+    searcher.restore(ROOT / "tests/data/version-1-searcher-with-policy.pkl")
+    searcher.on_trial_complete("b", {"loss": 1.0})
+    assert [loss for _, loss in searcher._optimizer.history] == [2, 1]
+    # The policy's opening has three points, and the checkpoint has used two.
+    assert searcher.suggest("c") == pytest.approx({"x": 0.125, "y": 0.875})
+
+
 def test_a_lora_search_and_its_adapter_open(tmp_path, encoder):
     recipe = json.loads((tmp_path / "stored/lora/adapter/cgrl.json").read_bytes())["recipe"]
     task = LoraTask(data=write_corpus(tmp_path), folder="lora", **recipe)

@@ -4,7 +4,6 @@ import inspect
 import math
 import pickle
 from collections import deque
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from cgrl.advice.policy import Policy, PolicySource, as_policy
 from cgrl.optimizer import Optimizer, as_number
 from cgrl.spaces import as_space
 from cgrl_env.errors import InputError, require_extra
-from cgrl_env.files import format_header, replacing, require_format
+from cgrl_env.files import as_path, format_header, replacing, require_format
 from cgrl_env.search.stopping import FinishedCurves
 from cgrl_env.search.trials import Measurement, State, Trial
 from cgrl_env.space import Choice, Float, Int, Parameter, Space
@@ -152,10 +151,10 @@ class CGRLSearcher(Searcher):
         )
 
     def save_to_dir(self, checkpoint_dir: str, session_str: str = "default") -> None:
-        super().save_to_dir(str(Path(checkpoint_dir).expanduser()), session_str)
+        super().save_to_dir(str(as_path(checkpoint_dir)), session_str)
 
     def restore_from_dir(self, checkpoint_dir: str) -> None:
-        super().restore_from_dir(str(Path(checkpoint_dir).expanduser()))
+        super().restore_from_dir(str(as_path(checkpoint_dir)))
 
     def save(self, checkpoint_path: str) -> None:
         """Only public objects and plain values, so that a later release can restore it."""
@@ -182,12 +181,12 @@ class CGRLSearcher(Searcher):
             ],
             "longest": self._longest,
         }
-        with replacing(Path(checkpoint_path).expanduser()) as file:
+        with replacing(as_path(checkpoint_path)) as file:
             cloudpickle.dump(format_header("searcher", FORMAT_VERSION) | state, file)
 
     def restore(self, checkpoint_path: str) -> None:
         """Like Tune's own state, the checkpoint is a pickle: restore only experiments you trust."""
-        with Path(checkpoint_path).expanduser().open("rb") as file:
+        with as_path(checkpoint_path).open("rb") as file:
             state = require_format(
                 _Unpickler(file).load(), "searcher", FORMAT_VERSION, checkpoint_path
             )

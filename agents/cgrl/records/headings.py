@@ -1,6 +1,7 @@
 """What a column's heading suggests. `roles.py` weighs it against the column's values."""
 
 import re
+from collections.abc import Iterable
 from enum import Enum, auto
 
 from cgrl.records.layouts import Layout
@@ -48,6 +49,11 @@ class Hint(Enum):
     MEASURED = auto()
     """A metric on a split of the data, or in a unit."""
     EITHER = auto()
+
+
+def find_heading(name: str, headings: Iterable[str]) -> str | None:
+    alike = [heading for heading in headings if name_key(heading) == name_key(name)]
+    return name if name in alike else next(iter(alike), None)
 
 
 def is_bookkeeping(heading: str, layout: Layout) -> bool:

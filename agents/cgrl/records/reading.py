@@ -3,7 +3,6 @@
 import os
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,7 @@ from cgrl.records.summary import summarise
 from cgrl.records.tables import PerTable, TableOptions, read_table
 from cgrl.spaces import as_space
 from cgrl_env.errors import InputError, require_known
+from cgrl_env.files import as_path
 from cgrl_env.space import Space
 from cgrl_env.space.matching import name_key
 from cgrl_env.tasks.recorded.records import MAX_STUDIES, MAX_VALUES, Records, Study
@@ -48,14 +48,12 @@ def read_runs(
         encoding: a CSV file's, such as "cp1252", if it is misjudged. A dict gives one by file.
     """
     studies, parameters = ([n] if isinstance(n, str) else list(n) for n in (studies, parameters))
-    files = [Path(s).expanduser() for s in sources if not isinstance(s, optuna.Study)]
+    files = [as_path(s) for s in sources if not isinstance(s, optuna.Study)]
     known = ["*", *map(str, files), *(file.name for file in files)]
     for option in (score, direction, encoding):
         for key in option if isinstance(option, Mapping) else ():
-            require_known("file", str(Path(key).expanduser()), known)
+            require_known("file", str(as_path(key)), known)
     options = TableOptions(score, direction, parameters, study_column, encoding)
-    if isinstance(space, str | os.PathLike):
-        space = Path(space).expanduser()
     found, size = [], 0
     for source in sources:
         for study in _read(source, studies, options):
@@ -74,7 +72,7 @@ def _read(
         return read_study(source, wanted)
     if "://" in str(source):
         return read_database(str(source), wanted)
-    path = Path(source).expanduser()
+    path = as_path(source)
     if not path.is_file():
         raise InputError(f"There is no file at {hide_passwords(str(path))}.")
     with path.open("rb") as file:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from cgrl.records.cells import is_blank, rough_numbers
+from cgrl.records.headings import find_heading
 from cgrl.records.past_study import why_not_final
 from cgrl_env.errors import InputError
 from cgrl_env.space.matching import name_key
@@ -42,24 +43,20 @@ def reasons_to_leave_out(sheet: pd.DataFrame, parameters: Collection[str]) -> pd
         if re.fullmatch(_STATE, key):
             reasons = reasons.where(reasons != "", _read_states(column))
         # Ray leaves `done` false on a trial that ran to its end.
-        elif (flag := _flag(column)) and not _heading(sheet, "training_iteration"):
+        elif (flag := _flag(column)) and not find_heading("training_iteration", sheet):
             reasons[(reasons == "") & column.str.lower().isin(flag[0])] = flag[1]
         elif re.fullmatch(_CONSTRAINTS, key):
             reasons[(reasons == "") & column.map(_breaks_constraint)] = "infeasible"
-    if (sizes := _heading(sheet, "n_resources")) and sizes not in parameters:
+    if (sizes := find_heading("n_resources", sheet)) and sizes not in parameters:
         # Of a halving search, only the first round scores all candidates on equal terms.
         reasons[(reasons == "") & (sheet[sizes] != sheet[sizes].mode()[0])] = "from a later round"
-    if (counter := _heading(sheet, "training_iteration")) and counter not in parameters:
+    if (counter := find_heading("training_iteration", sheet)) and counter not in parameters:
         iterations = rough_numbers(sheet[counter])
         short = iterations < _planned(iterations, sheet)
         reasons[(reasons == "") & short] = (
             f"stopped early (delete the column {counter} if they ended by themselves)"
         )
     return reasons
-
-
-def _heading(sheet: pd.DataFrame, key: str) -> str | None:
-    return next((heading for heading in sheet if name_key(heading) == key), None)
 
 
 def _flag(column: pd.Series) -> tuple[set[str], str] | None:

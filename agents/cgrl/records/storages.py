@@ -48,10 +48,9 @@ _STUDY_CHANGE = re.compile(rb'\{"op_code": ?([01]),(?:.*"study_name": ?("(?:[^"\
 def read_database(url: str, wanted: Collection[str]) -> Found:
     address = readable = parse_url(url)
     if address.get_backend_name() == "sqlite":
-        path = Path(address.database or "").expanduser()
+        path = Path(address.database or "")
         if not path.is_file():
             raise InputError(f"There is no database at {path}.")
-        address = address.set(database=str(path))
         readable = address.set(
             database=f"file:{quote(str(path))}", query={"mode": "ro", "uri": "true"}
         )

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from cgrl.records.cells import read_cells, rough_numbers
-from cgrl.records.headings import Hint, hint, is_bookkeeping
+from cgrl.records.headings import Hint, find_heading, hint, is_bookkeeping
 from cgrl.records.layouts import PLAIN, SKLEARN, Layout, find_layout
 from cgrl.records.nested import spread_dicts
 from cgrl.records.past_study import NONE, PastStudy, Skipped
@@ -17,9 +17,10 @@ from cgrl.records.roles import find_parameters
 from cgrl.records.sheets import NoRuns, Sheet, read_sheets
 from cgrl.records.states import reasons_to_leave_out, state_columns
 from cgrl_env.errors import InputError, require_known, unknown
+from cgrl_env.files import as_path
+from cgrl_env.search.goal import DIRECTIONS
 from cgrl_env.space.matching import name_key
 
-DIRECTIONS = ("minimize", "maximize")
 _STARTUP_TRIALS = 10  # which Optuna's samplers draw at random
 PerTable = str | Mapping[str, str] | None
 """One value for all tables, or values by the name of a file. The key "*" is for the others."""
@@ -56,11 +57,12 @@ def _read_studies(name: str, source: Sheet, path: Path, options: TableOptions) -
     sheet = spread_dicts(source.cells())
     layout = find_layout(sheet)
     score = _score_column(sheet, layout, _for_table(options.score, path))
-    split = _find(options.study_column, sheet) if options.study_column else None
+    split = find_heading(options.study_column, sheet) if options.study_column else None
     names = _parameter_columns(sheet.drop(columns=split or []), score, layout, options.parameters)
     cells, blank_words = read_cells(sheet[[score, *names]], score)
     params = cells[list(names)].rename(columns=names)
-    if listed := _find("params", sheet):  # pandas writes None as a blank, and this shows which
+    # pandas writes None as a blank, and this shows which.
+    if listed := find_heading("params", sheet):
         for key in params:
             is_none = sheet[listed].str.contains(f"'{key}': None", case=False, regex=False)
             if is_none.any():
@@ -83,7 +85,7 @@ def _read_studies(name: str, source: Sheet, path: Path, options: TableOptions) -
         title = f"{name}:{part}" if split else name
         study = PastStudy(title, params.loc[rows.index], scores, score, direction)
         study.blanks, study.notes, study.headings = dict(blanks), notes, [*sheet, *params]
-        if order := layout.order and _find(layout.order, rows):
+        if order := layout.order and find_heading(layout.order, rows):
             study.opening = list(rows.index[rough_numbers(rows[order]) < _STARTUP_TRIALS])
         study.keep_final(reasons)
         studies.append(study)
@@ -109,22 +111,17 @@ def _notes(source: Sheet, layout: Layout, unused: Iterable[str]) -> Iterator[str
             yield f"not taken as parameters: {', '.join(others)}"
 
 
-def _find(name: str, headings: Iterable[str]) -> str | None:
-    alike = [heading for heading in headings if name_key(heading) == name_key(name)]
-    return name if name in alike else next(iter(alike), None)
-
-
 def _for_table(option: PerTable, path: Path) -> str | None:
     if not isinstance(option, Mapping):
         return option
-    by_path = {Path(key).expanduser(): value for key, value in option.items()}
+    by_path = {as_path(key): value for key, value in option.items()}
     return by_path.get(path) or option.get(path.name) or option.get("*")
 
 
 def _score_column(sheet: pd.DataFrame, layout: Layout, named: str | None) -> str:
     """A name for all tables gives way to a table's own, where that table lacks the column."""
     for prefix in ("", "metrics.", "summary.") if named else ():
-        if found := _find(f"{prefix}{named}", sheet):
+        if found := find_heading(f"{prefix}{named}", sheet):
             return found
     marked = layout.marked(sheet)
     others = [name for name in sheet if name not in marked and not is_bookkeeping(name, layout)]
@@ -147,10 +144,10 @@ def _parameter_columns(
     """Each parameter's name, by its column."""
     if wanted:
         marked = layout.marked(sheet.columns.drop(score))
-        names = {column: name for column, name in marked.items() if _find(name, wanted)}
+        names = {column: name for column, name in marked.items() if find_heading(name, wanted)}
         for column in sheet.columns.drop([score, *names]):
             # A metric may have the name of a marked parameter.
-            if _find(column, wanted) and not _find(column, names.values()):
+            if find_heading(column, wanted) and not find_heading(column, names.values()):
                 names[column] = column if layout is PLAIN else marked.get(column, column)
     else:
         states = [c for c in state_columns(sheet) if c != score]

@@ -11,6 +11,7 @@ import optuna
 
 from cgrl.running.worker import GRACE_SECONDS, HEARTBEAT_SECONDS
 from cgrl_env.errors import InputError, missing_extra
+from cgrl_env.files import as_path
 from cgrl_env.urls import as_url, hide_passwords
 
 if TYPE_CHECKING:
@@ -55,7 +56,7 @@ def parse_url(url: str) -> sqlalchemy.URL:
         raise InputError("A storage is a file, or a URL such as sqlite:///runs.db.") from None
     if address.get_backend_name() == "sqlite":
         if address.database and address.database.startswith("~"):
-            return address.set(database=os.path.expanduser(address.database))  # noqa: PTH111
+            return address.set(database=str(as_path(address.database)))
     elif "@" in f"{address.host}{address.database}":
         # The rest of the password would be taken for the host, and shown in the driver's error.
         raise InputError("In a storage's URL, write an @ in the password as %40.")

@@ -73,7 +73,7 @@ class TrialQueue:
         while not self.stop.is_set():
             with self._lock:
                 self._raise_if_interrupted()
-                running = self._take_stock()
+                running = self._refresh()
                 left = self._budget - len(self.log.finished)
                 is_late = time.monotonic() >= self._deadline
                 has_room = left > len(running) and not is_late and not self.stop.is_set()
@@ -119,7 +119,7 @@ class TrialQueue:
         if self._interrupted.is_set():  # what a trial gives back after Ctrl-C isn't its result
             raise KeyboardInterrupt
 
-    def _take_stock(self) -> list[FrozenTrial]:
+    def _refresh(self) -> list[FrozenTrial]:
         """Catch up with the study, and return the trials that are running."""
         self.log.refresh()
         self._on_progress(self.log.finished)
@@ -127,12 +127,12 @@ class TrialQueue:
 
     def _stays_exhausted(self) -> bool:
         """A running trial may yet be lost, which frees its configuration."""
-        return not self._take_stock() and self._sampler.is_exhausted(self._study)
+        return not self._refresh() and self._sampler.is_exhausted(self._study)
 
     def _ask(self) -> tuple[optuna.Trial, Config] | None:
         trial = self._worker.take()
         # Workers may reach for the last places at once. The lowest numbers get them.
-        ahead = sum(other.number < trial.number for other in self._take_stock())
+        ahead = sum(other.number < trial.number for other in self._refresh())
         if ahead + len(self.log.finished) < self._budget:
             with contextlib.suppress(UpdateFinishedTrialError):
                 config = suggest_config(trial, self._space)

@@ -1,1 +1,1 @@
-"""The search as an Optuna sampler, and `minimize` on top of it."""
+"""The search as an Optuna sampler."""
