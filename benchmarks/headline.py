@@ -1,144 +1,208 @@
-"""Our goals against the peers, on test instances: 10 seeds for us and 5 for each peer.
+"""Our goals against the peers, on test instances, as the rows of a table.
 
-    python benchmarks/headline.py
+    python benchmarks/headline.py [real published local20 grid functions known yahpo]
 
 It resumes, and shares its jobs with evaluate.py. SMAC3 and the GP sampler take most of the time.
 """
 
 import argparse
 import os
-from pathlib import Path
+from collections.abc import Callable
+from math import inf
+from typing import NamedTuple
 
 import numpy as np
 
-from cgrl.baselines.registry import find_method
+import functions
+import published_table
+from cgrl.advice.policy import shipped_policies
+from cgrl.baselines.method import Method
+from cgrl.baselines.registry import METHODS, find_method
 from cgrl.benchmark.comparison import Comparison
-from cgrl.benchmark.statistics import bootstrap_interval, holm, mean_ranks, wilcoxon
-from cgrl.benchmark.suites import LOCAL20, Instance, split_suite
+from cgrl.benchmark.statistics import bootstrap_interval, median_interval
+from cgrl.benchmark.suites import LOCAL20, REAL, REAL_GRID, Instance, split_suite
+from cgrl_env.errors import InputError
 from cgrl_env.files import as_path
 from cgrl_env.jit import Floats
-from policies import ENVS, trained
+from cgrl_env.tasks.real.spaces import USER_SPACES
+from policies import ENVS
 
-PEERS = ("tpe", "tpe-group", "gp", "smac")
-# These aren't told their budget, so a short run is the start of a long one.
-RUN_LENGTHS = {"tpe": 300, "tpe-group": 300, "gp": 100}
-TRAINING_SEEDS = (0, 1, 2)
+PEERS = ("tpe", "tpe-group", "gp", "smac", "flaml")
+# These are read off one long run: a suite's whole length, or at most this many evaluations.
+LONGEST_RUN = {"tpe": inf, "tpe-group": inf, "flaml": inf, "gp": 100, "default-sampler": 25}
+BOOSTING = ("lightgbm", "xgboost", "histogram-boosting")
+
+
+class Bench(NamedTuple):
+    name: str
+    suite: list[Instance]
+    length: int
+    """Of the peers' long runs."""
+    seeds: int = 10
+    peer_seeds: int = 5
+
+
+_REAL = Bench("real", REAL, 100, seeds=3, peer_seeds=2)
 
 
 class Goals:
     def __init__(self, options: argparse.Namespace) -> None:
         self._options = options
 
-    def regrets(
-        self, name: str, suite: list[Instance], budget: int, policy: Path | None = None
-    ) -> Floats:
-        """The final regret by instance and seed."""
-        length = RUN_LENGTHS.get(name, budget)
-        comparison = Comparison(
-            [find_method(name, policy)], suite, length, 5 if name in PEERS else 10
-        )
-        outcome = comparison.run(self._options.output, self._options.workers, resume=True)
-        if outcome.failed.any():
-            raise SystemExit(f"Some jobs of {name} failed. evaluate.py shows why.")
-        return outcome.regrets[0, ..., budget - 1]
+    def real(self) -> None:
+        for ours, theirs in [(17, 25), (50, 100)]:
+            self._against_peers("cold", _REAL, ours, theirs)
+        for budget in (25, 50, 100):
+            self._against_peers("cold", _REAL, budget, budget, test=True)
 
-    def best_peer(self, budget: int) -> tuple[str, Floats]:
-        runs = {
-            n: self.regrets(n, LOCAL20, budget)
-            for n in PEERS
-            if budget <= RUN_LENGTHS.get(n, budget)
-        }
-        return min(runs.items(), key=lambda item: item[1].mean())
+    def published(self) -> None:
+        tasks = list(zip(published_table.SUITE, published_table.TABLE.values(), strict=True))
+        for budget, goal in published_table.MLR3MBO.items():
+            regrets = [
+                self._regrets(METHODS["cold"], Bench("", [task], 0), budget or entry.budget)
+                for task, entry in tasks
+            ]
+            scores, at = 1 - np.vstack(regrets) / 100, budget or "the end"
+            _print_row(
+                f"cold, published table (score), {at}",
+                _mean(scores),
+                _worst(published_table.SUITE, scores.mean(axis=1), np.argmin),
+                f"mlr3mbo at {at}",
+                str(goal),
+                met=scores.mean() >= goal,
+            )
 
-    def cold(self) -> None:
+    def local20(self) -> None:
         for ours, theirs, factor in [(25, 100, 1), (75, 300, 1), (300, 300, 0.5)]:
-            name, peer = self.best_peer(theirs)
-            row(
-                f"cold, local20, {ours}",
-                self.regrets("cold", LOCAL20, ours),
-                f"{name} at {theirs}",
-                peer,
-                factor,
-            )
-        lcbench = split_suite("yahpo-lcbench", "test")
-        for budget in (50, 100):
-            ours = self.regrets("cold", lcbench, budget)
-            row(
-                f"cold, lcbench, {budget}",
-                ours,
-                f"gp at {budget}",
-                self.regrets("gp", lcbench, budget),
-            )
-        sequential = self.regrets("cold", LOCAL20, 100)
-        for name, factor in [("sampler", 1.2), ("cold-8-pending", 1.25)]:
-            row(
-                f"{name}, local20, 100",
-                self.regrets(name, LOCAL20, 100),
-                "cold",
-                sequential,
-                factor,
-            )
+            self._against_peers("cold", Bench("local20", LOCAL20, 300), ours, theirs, factor)
 
-    def significance(self) -> None:
-        names = ["cold", "tpe", "tpe-group", "smac"]
-        finals = np.array([self.regrets(name, LOCAL20, 300).mean(axis=1) for name in names])
-        p_values = holm(np.array([wilcoxon(finals[0], theirs) for theirs in finals[1:]]))
-        print(f"\nMean ranks of {names} on local20 at 300: {mean_ranks(finals.T)}.")
-        print(f"p after Holm's correction against each peer: {p_values}.")
+    def grid(self) -> None:
+        bench = _REAL._replace(name="real-grid", suite=REAL_GRID, length=300)
+        for ours, theirs in [(25, 50), (50, 100), (100, 300)]:
+            self._against_peers("cold", bench, ours, theirs)
 
-    def trained(self, env: str) -> None:
-        suite, name = split_suite(env, "test"), env.removeprefix("yahpo-")
-        policies = [trained(env, seed, self._options.log_folder) for seed in TRAINING_SEEDS]
-        tpe = self.regrets("tpe", suite, 300)
-        row(f"policy, {name}, 15", self.regrets("cgrl", suite, 15, policies[0]), "tpe at 300", tpe)
-        rivals = [(15, "portfolio", 15), (50, "portfolio", 50)]
-        for budget, rival, its_budget in rivals + [(10, "cold", 25)] * (name == "lcbench"):
-            theirs = self.regrets(rival, suite, its_budget)
-            for seed, policy in zip(TRAINING_SEEDS, policies, strict=True):
-                ours = self.regrets("cgrl", suite, budget, policy)
-                row(
-                    f"policy (seed {seed}), {name}, {budget}",
-                    ours,
-                    f"{rival} at {its_budget}",
-                    theirs,
-                )
-        family = f"{Path(__file__).with_name('mirrored.py')}:Mirrored"
-        mirrored = split_suite(family, "test", {"env": env})
-        ours, cold = (
-            self.regrets("cgrl", mirrored, 100, policies[0]),
-            self.regrets("cold", mirrored, 100),
+    def functions(self) -> None:
+        for form, suite in functions.BY_FORM.items():
+            self._against_tpes_median(Bench(f"{form} functions", suite, 100), 0.5)
+        self._against_tpes_median(Bench("a few parameters of 50", functions.FEW_OF_50, 100), 1)
+        self._against_tpes_median(Bench("a bowl", functions.LONG, 400), 0.02)
+
+    def known(self) -> None:
+        families: dict[str, list[Instance]] = {}
+        for instance in REAL:
+            model = USER_SPACES[instance.options["space"]].model
+            families.setdefault("boosting" if model in BOOSTING else model, []).append(instance)
+        for family, suite in families.items():
+            budgets = (20, 100) if family == "boosting" else (25, 50)
+            bench = _REAL._replace(name=family, suite=suite)
+            for test in (False, True):
+                self._against_peers("default-sampler", bench, *budgets, test=test)
+
+    def yahpo(self) -> None:
+        for env in ENVS:
+            bench = Bench(env, split_suite(env, "test"), 300)
+            ours = self._regrets(find_method("cgrl", shipped_policies()[env]), bench, 15)
+            tpe = self._regrets(METHODS["tpe"], bench, 300)
+            _compare(f"shipped policy, {env}, 15", bench, ours, "tpe at 300", tpe)
+
+    def _against_peers(
+        self,
+        name: str,
+        bench: Bench,
+        budget: int,
+        peer_budget: int,
+        factor: float = 1,
+        test: bool = False,
+    ) -> None:
+        peers = {
+            peer: self._regrets(METHODS[peer], bench, peer_budget, test)
+            for peer in self._options.peers
+            if peer_budget <= LONGEST_RUN.get(peer, peer_budget)
+        }
+        what = f"{name}, {bench.name}{' (test regret)' * test}, {budget}"
+        if not peers:
+            print(f"| {what} | | | none of these peers runs to {peer_budget} | | |")
+            return
+        best = min(peers, key=lambda peer: peers[peer].mean())
+        ours = self._regrets(METHODS[name], bench, budget, test)
+        _compare(what, bench, ours, f"{best} at {peer_budget}", peers[best], factor)
+
+    def _against_tpes_median(self, bench: Bench, factor: float) -> None:
+        """True losses are divided by TPE's median on their function, so that each counts alike."""
+        ours, tpe = (
+            self._regrets(METHODS[name], bench, bench.length, test=True) for name in ("cold", "tpe")
         )
-        row(f"policy, mirrored {name}, 100", ours, "cold", cold, 1.25)
+        unit = np.median(tpe, axis=1, keepdims=True)
+        ratios = np.median(ours / unit, axis=1)
+        _print_row(
+            f"cold, {bench.name} (true loss / TPE's), {bench.length}",
+            _shown(ratios.mean(), median_interval(ours / unit)),
+            _worst(bench.suite, ratios),
+            f"{factor} x tpe at {bench.length}",
+            _shown(1, median_interval(tpe / unit)),
+            met=ratios.mean() <= factor,
+        )
+
+    def _regrets(self, method: Method, bench: Bench, budget: int, test: bool = False) -> Floats:
+        """By instance and seed, after `budget` evaluations."""
+        options, name = self._options, method.name
+        length = int(min(bench.length, LONGEST_RUN[name])) if name in LONGEST_RUN else budget
+        if name in PEERS:
+            seeds = options.peer_seeds or bench.peer_seeds
+        else:
+            seeds = options.seeds or bench.seeds
+        comparison = Comparison([method], bench.suite, length, seeds)
+        outcome = comparison.run(options.output, options.workers, resume=True)
+        for job, result in outcome.runs:
+            if result["error"]:
+                raise SystemExit(f"{name} failed on {job.instance.label}:\n{result['error']}")
+        return (outcome.test_regrets if test else outcome.regrets)[0, ..., budget - 1]
 
 
-def row(what: str, ours: Floats, rival: str, theirs: Floats, factor: float = 1) -> None:
-    def shown(regrets: Floats) -> str:
-        low, high = bootstrap_interval(regrets[..., None])[:, 0]
-        return f"{regrets.mean():.2f} ({low:.1f} to {high:.1f})"
-
+def _compare(
+    what: str, bench: Bench, ours: Floats, rival: str, theirs: Floats, factor: float = 1
+) -> None:
     goal = rival if factor == 1 else f"{factor} x {rival}"
-    verdict = "met" if ours.mean() <= factor * theirs.mean() else "**missed**"
-    worst = ours.mean(axis=1).max()
-    print(
-        f"| {what} | {shown(ours)} | {worst:.0f} | {goal} | {shown(theirs)} | {verdict} |",
-        flush=True,
-    )
+    worst = _worst(bench.suite, ours.mean(axis=1))
+    met = ours.mean() <= factor * theirs.mean()
+    _print_row(what, _mean(ours), worst, goal, _mean(theirs), met=met)
+
+
+def _mean(values: Floats) -> str:
+    return _shown(values.mean(), bootstrap_interval(values[..., None])[:, 0])
+
+
+def _shown(value: float, interval: Floats) -> str:
+    return f"{value:.3g} ({interval[0]:.3g} to {interval[1]:.3g})"
+
+
+def _worst(suite: list[Instance], values: Floats, pick: Callable[..., int] = np.argmax) -> str:
+    index = pick(values)
+    return f"{values[index]:.3g} ({suite[index].label})"
+
+
+def _print_row(*cells: str, met: bool) -> None:
+    print(f"| {' | '.join(cells)} | {'met' if met else '**missed**'} |", flush=True)
 
 
 def main() -> None:
+    parts = ["real", "published", "local20", "grid", "functions", "known", "yahpo"]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["cold", *ENVS], help="cold, or environments")
-    parser.add_argument("-f", "--log-folder", type=as_path, default="logs")
-    parser.add_argument("-o", "--output", type=as_path, default="results")
-    parser.add_argument("-j", "--workers", type=int, default=os.cpu_count())
+    add = parser.add_argument
+    add("parts", nargs="*", choices=parts, help="(default: all)")
+    add("--seeds", type=int, help="ours (default: 10, or 3 where models are really trained)")
+    add("--peer-seeds", type=int, help="(default: 5, or 2 where models are really trained)")
+    add("--peers", nargs="+", choices=PEERS, default=PEERS, help="among which the best is sought")
+    add("-o", "--output", type=as_path, default="results")
+    add("-j", "--workers", type=int, default=os.cpu_count())
     options = parser.parse_args()
-    goals = Goals(options)
-    print("| start, suite, budget | our regret | worst instance | goal: at most | its regret | |")
-    print("|---|---|---|---|---|---|")
-    for part in options.parts:
-        goals.cold() if part == "cold" else goals.trained(part)
-    if "cold" in options.parts:
-        goals.significance()
+    print("| method, suite, budget | ours | worst instance | goal: as good as | its figure | |")
+    print("|---|---|---|---|---|---|", flush=True)
+    try:
+        for part in options.parts or parts:
+            getattr(Goals(options), part)()
+    except InputError as error:
+        raise SystemExit(str(error)) from None
 
 
 if __name__ == "__main__":

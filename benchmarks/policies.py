@@ -8,8 +8,8 @@ import shutil
 import sys
 from pathlib import Path
 
-from cgrl.cli import main
 from cgrl.advice.policy import SHIPPED
+from cgrl.cli import main
 from cgrl.training.run_folder import RunFolder
 
 ENVS = ("yahpo-lcbench", "yahpo-rbv2_xgboost", "yahpo-rbv2_rpart")

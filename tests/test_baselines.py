@@ -119,3 +119,16 @@ def test_smac_gets_the_real_conditions():
 
     for config in to_configspace(make_task("synthetic").space, 0).sample_configuration(30):
         assert ("epsilon" in config) == (config["optimiser"] == 1) != ("momentum" in config)
+
+
+def test_flaml_starts_from_the_cheapest_model_and_beats_random_search():
+    space = Space({"n_estimators": Int(4, 512, log=True), **cube(4).parameters})
+    task = Function(space, lambda point: float(((point - 0.6) ** 2).sum()))
+    flaml, random = ([run(name, task, 80, s) for s in range(3)] for name in ("flaml", "random"))
+    assert {space.decode(done.points[0])["n_estimators"] for done in flaml} == {4}
+    assert sum(min(done.losses) for done in flaml) < 0.6 * sum(min(done.losses) for done in random)
+
+
+@pytest.mark.parametrize("name", ["cold", "cold-8-pending", "sampler", "cgbp", "random-center"])
+def test_a_control_asks_for_no_policy(name):
+    assert METHODS[name].settings["policy"] is None

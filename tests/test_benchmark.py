@@ -20,6 +20,8 @@ from cgrl.benchmark.jobs import Job
 from cgrl.benchmark.suites import Instance, find_suite
 from cgrl.benchmark.tables import make_tables
 from cgrl.cli import main
+from cgrl_env.loading import load_object
+from cgrl_env.tasks.task import winners_test_losses
 from support import ROOT
 
 OURS = ROOT / "tests/scripts/methods.py"
@@ -76,7 +78,7 @@ def test_the_report_keeps_names_as_text_and_needs_no_other_file(capsys):
     assert "'=cmd()" in set(table["instance"])
     assert set(table["params_=name"]) == {"'=1+1", "<b>bold</b>"}
     jobs = pd.concat(pd.read_json(path, lines=True) for path in saved_jobs())
-    assert set(jobs["version"]) == {1}
+    assert set(jobs["version"]) == {2}
     assert "optuna" in jobs[jobs["method"] == "random"].iloc[0]["versions"]
 
 
@@ -195,6 +197,43 @@ def test_a_missing_extra_says_what_to_install():
     method = replace(METHODS["smac"], packages=("not-installed",))
     with pytest.raises(InputError, match=r'needs not-installed.*pip install "\.\[smac\]"'):
         Comparison([method], find_suite(f"{OURS}:SUITE"), 5, 1)
+
+
+def test_the_test_loss_is_that_of_the_first_validation_winner():
+    losses = np.array([np.nan, 3, 4, 3, -np.inf, 1])
+    found = winners_test_losses(losses, np.arange(6.0))
+    assert found == pytest.approx([np.nan, 1, 1, 1, 1, 5], nan_ok=True)
+
+
+def test_each_form_of_a_function_keeps_the_order_of_its_true_loss():
+    largest = 0
+    for instance in load_object(f"{ROOT}/benchmarks/functions.py:SHAPES"):
+        task = instance.task
+        points = task.space.sample(500, np.random.default_rng(1))
+        true, shown = task.test_losses(instance.name, points), task.losses(instance.name, points)
+        assert np.median(true) == pytest.approx(1, abs=0.2)
+        assert np.isfinite(shown).all()
+        assert (np.diff(shown[true.argsort()]) >= 0).all()
+        largest = max(largest, shown.max())
+    assert largest == pytest.approx(1e300)
+
+
+def test_the_published_tasks_are_numeric_and_random_search_scores_near_zero(yahpo):
+    sizes, regrets = {}, []
+    for instance in load_object(f"{ROOT}/benchmarks/published_table.py:SUITE"):
+        yahpo(instance.options["scenario"])
+        task = instance.task
+        sizes[task.variant] = len(task.space)
+        losses = task.losses(instance.name, task.space.sample(500, np.random.default_rng(0)))
+        regrets.append(task.scale(instance.name).regret(losses.reshape(5, -1).min(axis=1).mean()))
+    assert sizes == {"lcbench": 7, "rbv2_rpart": 4, "rbv2_xgboost": 10}
+    assert np.mean(regrets) == pytest.approx(100, abs=50)
+
+
+def test_the_medians_interval_ignores_an_outlier():
+    scores = np.array([[*np.linspace(1, 2, 20), 1e9]] * 2)
+    low, high = statistics.median_interval(scores)
+    assert 1.2 < low < np.median(scores) < high < 1.8
 
 
 def test_statistics_on_examples_with_known_answers():

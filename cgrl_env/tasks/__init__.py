@@ -18,6 +18,7 @@ YAHPO_SCENARIOS = (
 TASKS: dict[str, tuple[str, dict[str, Any]]] = {
     "synthetic": ("cgrl_env.tasks.synthetic:SyntheticTask", {}),
     "recorded": ("cgrl_env.tasks.recorded.task:RecordedTask", {}),
+    "real": ("cgrl_env.tasks.real.trained:TrainedTask", {}),
     "lora-chisiec": ("cgrl_env.tasks.lora.task:LoraTask", {}),
     **{
         f"yahpo-{scenario}": ("cgrl_env.tasks.yahpo.task:YahpoTask", {"scenario": scenario})

@@ -1,5 +1,6 @@
 """What a task family provides."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
@@ -31,6 +32,14 @@ class Scale(NamedTuple):
         return 100 * (loss - self.best) / (self.median - self.best or 1.0)
 
 
+def winners_test_losses(losses: Floats, test_losses: Floats) -> Floats:
+    """After each evaluation, the test loss of the first one with the lowest loss so far."""
+    losses = np.where(np.isfinite(losses), losses, math.inf)
+    is_winner = losses < np.minimum.accumulate(np.append(math.inf, losses))[:-1]
+    winners = np.maximum.accumulate(np.where(is_winner, np.arange(len(losses)), -1))
+    return np.where(winners >= 0, test_losses[winners], math.nan)
+
+
 class Task(ABC):
     """A family of related tuning problems. A subclass sets `space` and `splits`, and has `loss`."""
 
@@ -43,6 +52,14 @@ class Task(ABC):
     """Identifies the data and options behind the losses. By default the source code does."""
     needs_whole_machine: bool = False
     """Whether evaluations side by side would compete for one GPU's memory."""
+    variant: str = ""
+    """Names the options that make the same instance another problem, such as another space."""
+    max_regret: float = math.inf
+    """Reports cap regret here, so that one diverged model doesn't decide a mean."""
+    has_moving_scale: bool = False
+    """Whether better runs revise `scale`. If so, reports ask for it, and results don't store it."""
+    has_test_loss: bool = False
+    """Whether it has `test_losses` and `test_scale`."""
 
     @abstractmethod
     def loss(self, instance: str, config: Config) -> float:
@@ -55,6 +72,13 @@ class Task(ABC):
     def partial_loss(self, instance: str, config: Config, fidelity: float) -> float:
         """The loss after a share `fidelity` of the full training, for multi-fidelity methods."""
         raise InputError(f"{type(self).__name__} has no fidelity.")
+
+    def test_losses(self, instance: str, points: Floats) -> Floats:
+        """A second loss at each point, which judges a search's winner and which no search sees."""
+        raise InputError(f"{type(self).__name__} has no test loss.")
+
+    def test_scale(self, instance: str) -> Scale:
+        raise InputError(f"{type(self).__name__} has no test loss.")
 
     def keeping_trials_in(self, folder: Path) -> Task:
         """A costly task returns a copy that stores each loss in `folder`, and answers from there.

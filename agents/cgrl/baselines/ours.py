@@ -12,7 +12,7 @@ from cgrl_env.tasks import Task
 
 
 def search(
-    problem: Problem, policy: PolicySource | None = None, pending: int = 1, **settings: Any
+    problem: Problem, policy: PolicySource | None, pending: int = 1, **settings: Any
 ) -> None:
     """`Optimizer`, with `pending` trials in flight at all times, ending in order."""
     optimizer = Optimizer(problem.space, problem.budget, problem.seed, policy, **settings)
@@ -23,12 +23,12 @@ def search(
         optimizer.tell(trial, problem.evaluate(trial.config))
 
 
-def sampler(problem: Problem) -> None:
+def sampler(problem: Problem, **options: Any) -> None:
     """`CGRLSampler`, told neither the space nor the budget."""
     from cgrl.baselines.samplers import run_sampler
     from cgrl.integrations.optuna.sampler import CGRLSampler
 
-    run_sampler(problem, CGRLSampler(problem.seed))
+    run_sampler(problem, CGRLSampler(problem.seed, **options))
 
 
 def portfolio(problem: Problem, size: int) -> None:

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from cgrl.advice.policy import Policy
+from cgrl.advice.policy import Policy, shipped_policies
 from cgrl.baselines.method import Method
 from cgrl_env.errors import InputError, require_known
 from cgrl_env.loading import load_object, short_name
@@ -13,6 +13,8 @@ from cgrl_env.reward import TERMS
 from cgrl_env.tasks import Task
 
 _SEARCH = ("cgrl_env.search", "cgrl_env.space", "cgrl.optimizer", "cgrl.advice.policy")
+_SAMPLER = ("cgrl.running.study", "cgrl.integrations.optuna.sampler")
+_KNOWLEDGE = ("cgrl.advice", *map(str, shipped_policies().values()))
 _ONLINE = (*_SEARCH, "cgrl_env.env", "cgrl_env.reward", "cgrl.training.online")
 _GRID = ("cgrl.baselines.designs",)
 # The change in score since the last step. From new bests alone, PPO learns nothing in one run.
@@ -26,6 +28,11 @@ def _method(name: str, function: str, *packages: str, **settings: Any) -> Method
 def _ours(name: str, function: str = "search", *sources: str, **settings: Any) -> Method:
     method = _method(name, f"ours:{function}", "numba", **settings)
     return replace(method, sources=(*_SEARCH, *sources))
+
+
+def _cold(name: str, function: str = "search", *sources: str, **settings: Any) -> Method:
+    """A control: it gets no knowledge, whatever the default policy is."""
+    return _ours(name, function, *sources, policy=None, **settings)
 
 
 def _online(name: str, **settings: Any) -> Method:
@@ -60,10 +67,11 @@ def _needs_space(policy: Path, task: Task) -> None:
 METHODS = {
     method.name: method
     for method in [
-        _ours("cgrl"),
-        _ours("cold"),
-        _ours("cold-8-pending", pending=8),
-        _ours("sampler", "sampler", "cgrl.running.study"),
+        _ours("cgrl", "search", *_KNOWLEDGE, policy=None),
+        _ours("default-sampler", "sampler", *_SAMPLER, *_KNOWLEDGE),
+        _cold("cold"),
+        _cold("cold-8-pending", pending=8),
+        _cold("sampler", "sampler", *_SAMPLER),
         replace(
             _ours("portfolio", "portfolio", "cgrl.training.portfolio", size=8),
             check=_needs_training,
@@ -77,14 +85,15 @@ METHODS = {
         _online("paper-progress", reward={"progress": 0.3}),
         _online("paper-near-best", reward={"near_best": 0.15}),
         _online("paper-penalties", reward={"degradation": 0.3, "stagnation": 0.06}),
-        _ours("cgbp", preset="paper", center="incumbent"),
-        _ours("random-center", preset="paper", center="random"),
+        _cold("cgbp", preset="paper", center="incumbent"),
+        _cold("random-center", preset="paper", center="random"),
         # Peers.
         _optuna("random", "RandomSampler"),
         _optuna("tpe", "TPESampler"),
         _optuna("tpe-group", "TPESampler", multivariate=True, group=True),
         _optuna("gp", "GPSampler", "torch", "scipy", deterministic_objective=True),
         replace(_method("smac", "smac:smac", "smac", "scikit-learn"), extra="smac"),
+        _method("flaml", "blend_search:blend_search", "flaml", "optuna"),
         replace(_method("hyp-rl", "hyp_rl:hyp_rl", "torch"), sources=_GRID),
         replace(_method("hyperq", "hyperq:hyperq"), sources=_GRID),
         _method("grid", "designs:grid"),
@@ -110,5 +119,5 @@ def find_method(name: str, policy: Path | None = None) -> Method:
     require_known("method", name, METHODS)
     if name != "cgrl" or policy is None:
         return METHODS[name]
-    method = _ours(name, "search", str(policy), policy=str(policy))
+    method = _ours(name, "search", "cgrl.advice", str(policy), policy=str(policy))
     return replace(method, check=partial(_needs_space, policy))

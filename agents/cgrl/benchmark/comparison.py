@@ -1,7 +1,7 @@
 """Methods on a suite with one budget, as arrays of regret."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
@@ -15,9 +15,9 @@ from cgrl.benchmark.runner import run_jobs
 from cgrl.benchmark.suites import Instance
 from cgrl_env.errors import InputError, require_count
 from cgrl_env.jit import Floats
-from cgrl_env.loading import short_name
 from cgrl_env.search.trials import MAX_TRIALS
 from cgrl_env.tasks import Scale
+from cgrl_env.tasks.task import winners_test_losses
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Comparison:
         for instance in self.suite:
             instance.task.find_instance(instance.name)
         for method, (env, task) in product(
-            self.methods, {i.env: i.task for i in self.suite}.items()
+            self.methods, {i.family: i.task for i in self.suite}.items()
         ):
             try:
                 if method.check:
@@ -64,15 +64,22 @@ class Outcome:
         self.comparison = comparison
         self.names = [method.name for method in comparison.methods]
         self.runs = list(zip(jobs, results, strict=True))
-        shape = comparison.seeds, len(comparison.suite), len(self.names)
-        curves = np.array([_curve(result, comparison.budget) for result in results])
-        curves = curves.reshape(*shape, -1).transpose(2, 1, 0, 3)
-        worst = np.reshape([_worst(result) for result in results], shape).max(axis=(0, 2))
-        # With nothing to show, a job gets the worst regret of any evaluation on its instance.
-        self.regrets: Floats = np.where(np.isnan(curves), worst[:, None, None], curves)
+        self._shape = comparison.seeds, len(comparison.suite), len(self.names)
+        worst = np.reshape([_worst(*run) for run in self.runs], self._shape).max(axis=(0, 2))
+        self.regrets = self._curves(_best_regrets, worst)
         """The best regret so far, by method, instance, seed and evaluations spent."""
-        self.failed = np.reshape([bool(result["error"]) for result in results], shape).T
+        self.test_regrets: Floats | None = None
+        """Likewise, the test regret of that best configuration, if every task has a test loss."""
+        if all(instance.task.has_test_loss for instance in comparison.suite):
+            self.test_regrets = self._curves(_test_regrets, worst)
+        self.failed = np.reshape([bool(result["error"]) for result in results], self._shape).T
         """By method, instance and seed."""
+
+    def _curves(self, measure: Callable[[Job, Result], Floats], worst: Floats) -> Floats:
+        curves = np.array([_by_cost(measure, *run) for run in self.runs])
+        curves = curves.reshape(*self._shape, -1).transpose(2, 1, 0, 3)
+        # With nothing to show, a job gets the worst regret of any evaluation on its instance.
+        return np.where(np.isnan(curves), worst[:, None, None], curves)
 
     @property
     def finals(self) -> Floats:
@@ -90,14 +97,15 @@ class Outcome:
             pd.DataFrame(
                 {
                     "method": job.method.name,
-                    "env": short_name(job.instance.env),
+                    "env": job.instance.family,
                     "instance": job.instance.name,
                     "seed": job.seed,
                     "evaluation": np.arange(1, len(result["loss"]) + 1),
                     "fidelity": result["fidelity"],
                     "loss": np.array(result["loss"], float),
-                    "regret": np.fmin.accumulate(_regrets(result)),
+                    "regret": _best_regrets(job, result),
                 }
+                | _test_columns(job, result)
                 | {f"params_{name}": values for name, values in result["params"].items()}
             )
             for job, result in self.runs
@@ -106,18 +114,43 @@ class Outcome:
         return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
 
 
-def _regrets(result: Result) -> Floats:
-    """Of each evaluation; NaN for one that failed, or that wasn't at the full fidelity."""
-    regrets = Scale(**result["scale"]).regret(np.array(result["loss"], float))
-    return np.where(np.array(result["fidelity"]) == 1, regrets, math.nan)
+def _full_losses(result: Result) -> Floats:
+    """NaN for an evaluation that failed, or that wasn't at the full fidelity."""
+    return np.where(np.array(result["fidelity"]) == 1, np.array(result["loss"], float), math.nan)
 
 
-def _curve(result: Result, budget: int) -> Floats:
+def _regrets(job: Job, result: Result) -> Floats:
+    task = job.instance.task
+    scale = task.scale(job.instance.name) if task.has_moving_scale else Scale(**result["scale"])
+    return np.minimum(scale.regret(_full_losses(result)), task.max_regret)
+
+
+def _best_regrets(job: Job, result: Result) -> Floats:
+    return np.fmin.accumulate(_regrets(job, result))
+
+
+def _test_regrets(job: Job, result: Result) -> Floats:
+    task = job.instance.task
+    losses = winners_test_losses(_full_losses(result), np.array(result["test_loss"], float))
+    return np.minimum(task.test_scale(job.instance.name).regret(losses), task.max_regret)
+
+
+def _test_columns(job: Job, result: Result) -> dict[str, Floats]:
+    if not job.instance.task.has_test_loss:
+        return {}
+    return {
+        "test_loss": np.array(result["test_loss"], float),
+        "test_regret": _test_regrets(job, result),
+    }
+
+
+def _by_cost(measure: Callable[[Job, Result], Floats], job: Job, result: Result) -> Floats:
+    """The measure after each whole evaluation's worth of the budget."""
     if result["error"]:
-        return np.full(budget, math.nan)
-    best = np.fmin.accumulate(np.append(math.nan, _regrets(result)))
-    return best[np.cumsum(result["cost"]).searchsorted(np.arange(1, budget + 1) + 1e-6)]
+        return np.full(job.budget, math.nan)
+    done = np.cumsum(result["cost"]).searchsorted(np.arange(1, job.budget + 1) + 1e-6)
+    return np.append(math.nan, measure(job, result))[done]
 
 
-def _worst(result: Result) -> float:
-    return 100.0 if result["error"] else np.nanmax(np.append(_regrets(result), 100.0))
+def _worst(job: Job, result: Result) -> float:
+    return 100.0 if result["error"] else np.nanmax(np.append(_regrets(job, result), 100.0))

@@ -17,14 +17,16 @@ from typing import Any
 import numpy as np
 
 from cgrl.baselines.method import Method, source_digest
-from cgrl.baselines.problem import BudgetSpent, Problem
+from cgrl.baselines.problem import BudgetSpent, Evaluations, Problem
 from cgrl.benchmark.suites import Instance
 from cgrl.lora.importance import fanova
-from cgrl_env.files import format_header, new_folder, replacing, require_format
+from cgrl_env.files import Migrations, format_header, new_folder, replacing, require_format
+from cgrl_env.jit import Floats
 from cgrl_env.loading import load_object
 from cgrl_env.space.stored import dump_space
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+_MIGRATIONS: Migrations = {1: lambda result: result | {"test_loss": None}}
 
 Result = dict[str, Any]
 
@@ -82,13 +84,20 @@ class Job:
             task.write_result(self.own_folder(folder), fanova)
         except Exception, SystemExit:
             return {"error": traceback.format_exc()}
-        done, space = problem.evaluations, problem.space
-        numbers = space.numbers(np.reshape(done.points, (-1, len(space))))
+        return self.result(problem.evaluations, seconds)
+
+    def result(self, done: Evaluations, cpu_seconds: float) -> Result:
+        """`cpu_seconds` is of the whole run, with the objective's."""
+        task, name = self.instance.task, self.instance.name
+        space = task.space
+        points = np.reshape(done.points, (-1, len(space)))
+        numbers = space.numbers(points)
         return {
             "error": None,
-            "scale": instance.task.scale(instance.name)._asdict(),
-            "cpu_seconds": seconds - done.objective_seconds,
-            "loss": [loss if math.isfinite(loss) else None for loss in done.losses],
+            "scale": None if task.has_moving_scale else task.scale(name)._asdict(),
+            "cpu_seconds": cpu_seconds - done.objective_seconds,
+            "loss": _finite(done.losses),
+            "test_loss": _finite(task.test_losses(name, points)) if task.has_test_loss else None,
             "fidelity": done.fidelities,
             "cost": done.costs,
             "params": {
@@ -105,12 +114,15 @@ class Job:
 
     def load(self, folder: Path) -> Result | None:
         """The saved result, or None if there is no whole one."""
-        path = self.path(folder)
-        try:
-            result = json.loads(path.read_bytes())
-        except FileNotFoundError, ValueError:
-            return None
-        return require_format(result, "result", FORMAT_VERSION, path)
+        return read_result(self.path(folder))
+
+
+def read_result(path: Path) -> Result | None:
+    try:
+        result = json.loads(path.read_bytes())
+    except FileNotFoundError, ValueError:
+        return None
+    return require_format(result, "result", FORMAT_VERSION, path, _MIGRATIONS)
 
 
 def set_aside(jobs: list[Job], folder: Path) -> None:
@@ -125,6 +137,10 @@ def set_aside(jobs: list[Job], folder: Path) -> None:
             "results are now in %s.",
             earlier,
         )
+
+
+def _finite(losses: list[float] | Floats) -> list[float | None]:
+    return [float(loss) if math.isfinite(loss) else None for loss in losses]
 
 
 def _column(parameter: dict[str, Any], numbers: list[float]) -> list[Any]:

@@ -39,3 +39,10 @@ def bootstrap_interval(regrets: Floats) -> Floats:
     counts = rng.multinomial(seeds, np.full(seeds, 1 / seeds), (_RESAMPLES, instances))
     means = counts.reshape(_RESAMPLES, -1) @ regrets.reshape(-1, steps) / (instances * seeds)
     return np.percentile(means, (2.5, 97.5), axis=0)
+
+
+def median_interval(scores: Floats) -> Floats:
+    """As `bootstrap_interval`, of the mean over instances of the median of (instances, seeds)."""
+    picks = np.random.default_rng(0).integers(scores.shape[1], size=(_RESAMPLES, *scores.shape))
+    medians = np.median(np.take_along_axis(scores[None], picks, axis=2), axis=2)
+    return np.percentile(medians.mean(axis=1), (2.5, 97.5))

@@ -18,8 +18,13 @@ class Instance:
     options: Mapping[str, Any] = field(default_factory=dict)
 
     @property
+    def family(self) -> str:
+        return "/".join(filter(None, (short_name(self.env), self.task.variant)))
+
+    @property
     def label(self) -> str:
-        return f"{short_name(self.env).removeprefix('yahpo-')}/{self.name}"
+        """A job's seed comes from it."""
+        return f"{self.family.removeprefix('yahpo-')}/{self.name}"
 
     @property
     def task(self) -> Task:
@@ -66,7 +71,51 @@ def _composite(*shares: float) -> list[Instance]:
     return suite
 
 
+def _real(data_sets: Mapping[str, str]) -> list[Instance]:
+    return [
+        Instance("real", name, {"space": space})
+        for space, names in data_sets.items()
+        for name in names.split()
+    ]
+
+
+# Each space gets two of the test data sets: a regression and, if it can, a classification.
+REAL = _real(
+    {
+        "lightgbm-estimator": "airfoil banana",
+        "lightgbm-native": "compactiv contraceptive",
+        "lightgbm-pipeline": "grid-stability hypothyroid",
+        "xgboost-estimator": "insurance magic",
+        "xgboost-native": "airfoil contraceptive",
+        "xgboost-prefixed": "compactiv hypothyroid",
+        "histogram-boosting-estimator": "grid-stability magic",
+        "histogram-boosting-pipeline": "insurance banana",
+        "histogram-boosting-prefixed": "airfoil hypothyroid",
+        "random-forest-estimator": "compactiv magic",
+        "random-forest-pipeline": "grid-stability banana",
+        "random-forest-prefixed": "insurance contraceptive",
+        "svm-rbf": "airfoil magic",
+        "svm-kernels": "compactiv banana",
+        "svm-regression": "grid-stability insurance",
+        "mlp-plain": "insurance hypothyroid",
+        "mlp-epochs": "airfoil banana",
+        "mlp-nested": "compactiv contraceptive",
+    }
+)
+REAL_GRID = _real(
+    {
+        "lightgbm-estimator-grid": "airfoil",
+        "xgboost-estimator-grid": "insurance",
+        "histogram-boosting-estimator-grid": "grid-stability",
+        "random-forest-pipeline-grid": "banana",
+        "svm-kernels-grid": "banana",
+        "mlp-epochs-grid": "banana",
+    }
+)
+
 SUITES = {
+    "real": REAL,
+    "real-grid": REAL_GRID,
     "local20": LOCAL20,
     "local20-composite": _composite(0.7, 0.2, 0.1),
     "local20-composite-quality": _composite(0.5, 0.45, 0.05),

@@ -7,6 +7,7 @@ import numpy as np
 
 from cgrl.benchmark.comparison import Outcome
 from cgrl.benchmark.statistics import bootstrap_interval, holm, mean_ranks, wilcoxon
+from cgrl_env.jit import Floats
 
 _CHECKPOINTS = (1, 10, 25, 50, 100, 300, 1000)
 
@@ -21,33 +22,50 @@ class Table(NamedTuple):
 def make_tables(outcome: Outcome, smaller: Mapping[int, float]) -> list[Table]:
     """`smaller` is the first method's mean final regret in runs with other budgets."""
     tables = [_regret(outcome), _duels(outcome, smaller), _instances(outcome), _failures(outcome)]
+    if outcome.test_regrets is not None:
+        tables.insert(1, _test_regret(outcome, outcome.test_regrets))
     return [table for table in tables if table.rows]
 
 
 def _regret(outcome: Outcome) -> Table:
-    budget, ranks = outcome.comparison.budget, mean_ranks(outcome.finals)
+    return _mean_regret(
+        outcome,
+        outcome.regrets,
+        "Mean regret after so many evaluations",
+        "0 is the best known configuration, 100 a typical random one. The interval, the worst "
+        "instance and the rank are of the final regret. The time is CPU time per suggestion.",
+    )
+
+
+def _test_regret(outcome: Outcome, regrets: Floats) -> Table:
+    return _mean_regret(
+        outcome,
+        regrets,
+        "Mean test regret after so many evaluations",
+        "Of the configuration with the best validation loss so far. No method sees a test loss.",
+    )
+
+
+def _mean_regret(outcome: Outcome, curves: Floats, title: str, note: str) -> Table:
+    finals = curves[..., -1].mean(axis=2).T
+    budget, ranks = outcome.comparison.budget, mean_ranks(finals)
     steps = [step for step in _CHECKPOINTS if step < budget] + [budget]
     rows = []
     for index in np.argsort(ranks, kind="stable"):
-        name, regrets = outcome.names[index], outcome.regrets[index]
+        name, regrets = outcome.names[index], curves[index]
         low, high = bootstrap_interval(regrets[..., -1:])[:, 0]
         rows.append(
             [
                 name + (" (failed jobs)" if outcome.failed[index].any() else ""),
                 *(f"{regrets[..., step - 1].mean():z.1f}" for step in steps),
                 f"{low:z.1f} to {high:z.1f}" if outcome.comparison.seeds > 1 else "one seed",
-                f"{outcome.finals[:, index].max():z.1f}",
+                f"{finals[:, index].max():z.1f}",
                 f"{ranks[index]:.3f}",
                 f"{1000 * outcome.seconds_per_suggestion(name):.2f}",
             ]
         )
-    return Table(
-        "Mean regret after so many evaluations",
-        "0 is the best known configuration, 100 a typical random one. The interval, the worst "
-        "instance and the rank are of the final regret. The time is CPU time per suggestion.",
-        ["method", *map(str, steps), "95% interval", "worst", "mean rank", "ms"],
-        rows,
-    )
+    header = ["method", *map(str, steps), "95% interval", "worst", "mean rank", "ms"]
+    return Table(title, note, header, rows)
 
 
 def _duels(outcome: Outcome, smaller: Mapping[int, float]) -> Table:

@@ -68,7 +68,7 @@ def record(model_name: str, data_name: str, seconds: float, seed: int) -> Record
             point = points[rng.choice(elites)] + rng.normal(0, _NEARBY, len(space))
         points[run] = space.legalise(point[None]).points[0]
         # The last doublings cost the most and tell the least, so only some runs have them.
-        own_steps = steps[: max(len(steps) - rng.integers(_OPTIONAL_STEPS + 1), 1)]
+        own_steps = steps[: max(len(steps) - int(rng.integers(_OPTIONAL_STEPS + 1)), 1)]
         curve = learning_curve(model, space.decode(points[run]), data, own_steps)
         started = time.process_time()
         for step, losses in enumerate(curve):

@@ -11,7 +11,7 @@ from cgrl_env.space import Choice, Config, Float, Int, Parameter, Space
 _RATE = Float(1e-3, 1, log=True)
 _ROUNDS = Int(4, 1024, log=True)
 _PENALTY = Float(1e-3, 100, log=True)
-_BOOSTING = {
+_BOOSTING: dict[str, Parameter] = {
     "n_estimators": _ROUNDS,
     "learning_rate": _RATE,
     "max_depth": Int(1, 16, log=True),
