@@ -9,6 +9,7 @@ from cgrl_env.errors import InputError
 from cgrl_env.space import Choice, Float, Int, Range, Relation, Space
 
 if TYPE_CHECKING:
+    from cgrl.advice.learning import learn
     from cgrl.integrations.optuna.sampler import CGRLSampler
     from cgrl.integrations.sklearn.search_cv import CGRLSearchCV
     from cgrl.records.reading import read_runs
@@ -28,6 +29,7 @@ __all__ = [
     "Result",
     "Space",
     "Trial",
+    "learn",
     "maximize",
     "minimize",
     "read_runs",
@@ -38,6 +40,7 @@ _LAZY = {
     "CGRLSampler": "integrations.optuna.sampler",
     "CGRLSearchCV": "integrations.sklearn.search_cv",
     "Result": "running.minimize",
+    "learn": "advice.learning",
     "maximize": "running.minimize",
     "minimize": "running.minimize",
     "read_runs": "records.reading",

@@ -1,5 +1,6 @@
 """Ask and tell."""
 
+import logging
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -8,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from cgrl.advice import Advice
-from cgrl.advice.policy import PolicySource, as_policy
+from cgrl.advice.recognition import describe
+from cgrl.advice.sources import AUTO, PolicySource, as_advice
 from cgrl.spaces import as_space
 from cgrl_env.errors import InputError
 from cgrl_env.jit import Floats
@@ -17,6 +19,8 @@ from cgrl_env.search.region import Region
 from cgrl_env.search.stages.stage import Proposal
 from cgrl_env.space import Config, Space
 
+_logger = logging.getLogger("cgrl.knowledge")
+
 
 class AdvisedSearch(Search):
     """A search that asks its advice for each center. Every interface runs on one."""
@@ -24,12 +28,22 @@ class AdvisedSearch(Search):
     def __init__(
         self, space: Space, goal: Goal, seed: int | None, advice: Advice | None, **settings: Any
     ) -> None:
-        defaults = advice.default_settings(goal.budget) if advice else {}
-        super().__init__(space, goal, search_settings(**(defaults | settings)), seed)
+        chosen = search_settings(**settings)
+        views = advice.views(space) if advice and settings.get("preset") != "paper" else []
+        opening = advice.opening_in(space) if advice and chosen.center == "policy" else 0
+        if opening := opening or max((view.opening for view in views), default=0):
+            chosen = search_settings(**{"initial_design": opening} | settings)
+        super().__init__(space, goal, chosen, seed, views)
         self.advice = advice
+        self.knowledge = describe(views)
 
     def suggest(self, region: Region | None = None) -> Proposal:
         return self.propose(self.advice.center(self) if self.advice else None, region)
+
+
+def announce(knowledge: str) -> None:
+    if knowledge:
+        _logger.warning("Starting from what is known of: %s.", knowledge)
 
 
 def as_number(value: Any) -> float:
@@ -57,7 +71,8 @@ class Optimizer:
         space: a dict of parameters, or a ConfigSpace object or file.
         budget: how many evaluations are planned. Asking past it works, and so does None.
         seed: the same seed and the same losses give the same trials.
-        policy: a shipped policy's name, or a policy file, trained for these parameters.
+        policy: "auto" for the shipped knowledge that fits these names, if any; None for a cold
+            start; a shipped policy's name, a policy file or a `Policy`; or a list of those.
         settings: `preset`, and any field of `SearchSettings`.
     """
 
@@ -66,19 +81,25 @@ class Optimizer:
         space: Any,
         budget: int | None = None,
         seed: int | None = None,
-        policy: PolicySource | None = None,
+        policy: PolicySource | None = AUTO,
         **settings: Any,
     ) -> None:
         self.space = as_space(space)
-        self.policy = as_policy(policy)
+        self.policy = as_advice(policy)
         self._names = self.space.names
         if self.policy:
             self.space = self.policy.fit(self.space)
         self.search = AdvisedSearch(self.space, Goal(budget), seed, self.policy, **settings)
+        self.knowledge = self.search.knowledge
+        """The priors in use, and the parameters that each knows. Empty for a cold start."""
         self._given: dict[bytes, Config] = {}
+        self._has_asked = False
 
     def ask(self) -> Trial:
         """The next configuration to evaluate. Any number of trials may be pending."""
+        if not self._has_asked:
+            announce(self.knowledge)
+            self._has_asked = True
         return self._start(*self.search.suggest())
 
     def reserve(self, config: Mapping[str, Any]) -> Trial:

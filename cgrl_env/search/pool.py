@@ -26,7 +26,8 @@ class Kind(enum.IntEnum):
 
 _SHARES = {Kind.LOCAL: 0.4, Kind.ELITE: 0.25, Kind.RANDOM: 0.25, Kind.MUTATION: 0.1}
 _CENTER, _LOCAL, _, _RANDOM, _MUTATION = map(int, Kind)  # plain numbers, for the kernel
-_NARROWEST, _WIDEST_REFINING, _WIDEST = 0.02, 0.5, 0.8  # deviations of a perturbation
+# The least and the greatest deviation of a perturbation.
+_WIDTHS, _FIRST_REFINING, _LAST_REFINING = (0.02, 0.8), (0.02, 0.5), (0.002, 0.2)
 
 
 class Pool(NamedTuple):
@@ -52,21 +53,26 @@ class PoolBuilder(NamedTuple):
         """All five kinds, with the center first."""
         kinds, parents = _layout(size, len(elites))
         anchors = np.concatenate([center[None], elites])
-        return self._build(anchors, parents, kinds, kinds, _WIDEST)
+        return self._build(anchors, parents, kinds, kinds, _WIDTHS)
 
-    def neighbours(self, leaders: Pool, size: int) -> Pool:
-        """Perturbations of `leaders`. Each counts as the kind that it came from."""
+    def neighbours(self, leaders: Pool, size: int, fineness: float) -> Pool:
+        """Perturbations of `leaders`, narrower as `fineness` goes from 0 to 1.
+
+        Each counts as the kind that it came from.
+        """
         parents = np.arange(size) % len(leaders.kinds)
         moves = np.full(size, _LOCAL)
-        return self._build(leaders.points, parents, moves, leaders.kinds[parents], _WIDEST_REFINING)
+        ends = zip(_FIRST_REFINING, _LAST_REFINING, strict=True)
+        low, high = (first * (last / first) ** fineness for first, last in ends)
+        return self._build(leaders.points, parents, moves, leaders.kinds[parents], (low, high))
 
     def _build(
-        self, anchors: Floats, parents: Ints, moves: Ints, kinds: Ints, widest: float
+        self, anchors: Floats, parents: Ints, moves: Ints, kinds: Ints, widths: tuple[float, float]
     ) -> Pool:
         space, region = self.space, self.region
         active = space.legalise(anchors).active
         moved = _move(
-            anchors, active, parents, moves, space.levels, space.categorical, widest, self.stream
+            anchors, active, parents, moves, space.levels, space.categorical, widths, self.stream
         )
         points, _, allowed = space.legalise(region.clip(moved) if region else moved)
         return Pool(points, kinds).take(allowed) if space.forbidden else Pool(points, kinds)
@@ -90,7 +96,7 @@ def _move(
     moves: Ints,
     levels: Ints,
     categorical: Mask,
-    widest: float,
+    widths: tuple[float, float],
     stream: Stream,
 ) -> Floats:
     """Apply one move to each parent. The result still has to be made legal."""
@@ -113,7 +119,7 @@ def _move(
         if move in (_CENTER, _RANDOM) or count == 0:
             continue
         mutating = move == _MUTATION and choices > 0
-        width = _NARROWEST * math.exp(uniform(stream) * math.log(widest / _NARROWEST))
+        width = widths[0] * math.exp(uniform(stream) * math.log(widths[1] / widths[0]))
         # Often only a few coordinates move: most parameters are already right, or don't matter.
         share = 0.0 if mutating else count ** -uniform(stream) - 1.0 / count
         certain = below(stream, choices if mutating else count)

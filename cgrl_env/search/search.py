@@ -1,7 +1,6 @@
 """One search: the loop that proposes points, and owns the trials."""
 
 from collections.abc import Sequence
-from functools import partial
 
 import numpy as np
 
@@ -10,13 +9,13 @@ from cgrl_env.jit import Floats
 from cgrl_env.search.beliefs import MODELS, Beliefs
 from cgrl_env.search.draws import new_stream
 from cgrl_env.search.goal import Goal, Ranking
+from cgrl_env.search.models.prior_view import PriorView
 from cgrl_env.search.pool import Kind
 from cgrl_env.search.region import Region
 from cgrl_env.search.settings import SearchSettings
-from cgrl_env.search.stages.cold_check import ColdCheck
 from cgrl_env.search.stages.detour import Detour
 from cgrl_env.search.stages.last_resort import any_point
-from cgrl_env.search.stages.opening import CenterItself, InitialDesign
+from cgrl_env.search.stages.opening import CenterItself, InitialDesign, Portfolio
 from cgrl_env.search.stages.screening import Screening
 from cgrl_env.search.stages.stage import Proposal, Stage, Step
 from cgrl_env.search.stopping import FinishedCurves
@@ -30,10 +29,13 @@ def check_seed(seed: int | None) -> None:
 
 
 class Search:
-    """The caller evaluates: `propose` a point, `start` its trial, and `finish` that."""
+    """The caller evaluates: `propose` a point, `start` its trial, and `finish` that.
+
+    Each of `priors` is a hypothesis beside the cold model.
+    """
 
     def __init__(
-        self, space: Space, goal: Goal, settings: SearchSettings, seed: int | None
+        self, space: Space, goal: Goal, settings: SearchSettings, seed: int | None, priors: Sequence[PriorView] = (),
     ) -> None:
         check_seed(seed)
         self.space, self.goal, self.settings = space, goal, settings
@@ -43,21 +45,15 @@ class Search:
         self.curves = FinishedCurves(goal)
         self._rng = np.random.default_rng(seed)
         self._stream = new_stream(self._rng)
-        self._beliefs = None
-        if settings.surrogate in MODELS:
-            model = MODELS[settings.surrogate](space, settings.trees, self._stream)
-            self._beliefs = Beliefs(model, settings.target)
-        self._cold_check = None
-        if settings.cold_check:
-            self._cold_check = ColdCheck(
-                partial(Search, space), goal, settings, int(self._stream[0])
-            )
+        self.priors = priors
+        has_model = settings.surrogate in MODELS
+        self.beliefs = Beliefs(space, settings, priors, self._stream) if has_model else None
         has_pool = settings.pool_size > 1
         stages: list[Stage | None] = [
-            self._cold_check,
             CenterItself(),
+            Portfolio(priors) if has_pool and priors else None,
             InitialDesign() if has_pool else None,
-            Detour() if has_pool and self._beliefs and settings.patience else None,
+            Detour() if has_pool and self.beliefs and settings.patience else None,
             Screening() if has_pool else None,
         ]
         self._stages = [stage for stage in stages if stage]
@@ -119,8 +115,6 @@ class Search:
     def reseed(self, entropy: Sequence[int]) -> None:
         self._rng = np.random.default_rng(entropy)
         self._stream[:] = new_stream(self._rng)
-        if self._cold_check:
-            self._cold_check.search.reseed([*entropy, 1])
 
     def _end(self, trial: Trial, state: State, value: float) -> None:
         self.trials.end(trial, state, value)
@@ -128,7 +122,7 @@ class Search:
 
     def _step(self, center: Floats | None, region: Region | None) -> Step:
         return Step(
-            *(self.space, self.goal, self.settings, self.trials, self.ranking, self._beliefs),
+            *(self.space, self.goal, self.settings, self.trials, self.ranking, self.beliefs),
             *(self._rng, self._stream, self.trials.known_points),
             center=self.incumbent if center is None else center,
             is_advised=center is not None,

@@ -7,6 +7,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ from cgrl_env.urls import hide_passwords
 Key = float | str
 _BRANCH_PREFIX = re.compile(r"^\d+:")  # as `CGRLSearchCV` names the parameters of a list of dicts
 _SWITCH_SUFFIX = re.compile(r"_(kind_*|type|mode|choice|option|value|val|number|num|float|int)$")
+_FEATURE_SHARES: dict[Key, float] = {"sqrt": 0.3, "log2": 0.25, "none": 1.0}  # of a usual table
 
 
 def name_key(name: str) -> str:
@@ -83,24 +85,34 @@ def switches(space: Space) -> list[Slot]:
     return found
 
 
-class Transfer:
-    """A number goes to the nearest one that the target allows, and a choice to its namesake."""
+def slots_of(space: Space) -> list[Slot]:
+    """One for each name. A switch and its number stand together under the name that they share."""
+    plain = [Slot(name, column) for column, name in enumerate(space.names)]
+    return list({slot.name: slot for slot in (*plain, *switches(space))}.values())
 
-    def __init__(self, source: Space, target: Space) -> None:
+
+class Transfer:
+    """A number goes to the nearest one that the target allows, and a choice to its namesake.
+
+    `names` gives the target's name for some of the source's, and leaves out all others.
+    """
+
+    def __init__(self, source: Space, target: Space, names: dict[str, str] | None = None) -> None:
         self._source, self._target = source, target
         plain = [[Slot(name, i) for i, name in enumerate(s.names)] for s in (source, target)]
-        joined = [
-            list({slot.name: slot for slot in (*slots, *switches(space))}.values())
-            for slots, space in zip(plain, (source, target), strict=True)
-        ]
+        joined = [slots_of(space) for space in (source, target)]
+        if names is not None:
+            for slots in (plain, joined):
+                slots[0] = [s._replace(name=names[s.name]) for s in slots[0] if s.name in names]
         # The plain pairs come last, and so have the last word.
         self._pairs = [
             (its, ours)
             for its, ours in dict.fromkeys([*_namesakes(*joined), *_namesakes(*plain)])
-            if _comparable(_keys(source, its), _keys(target, ours))
+            if _comparable(_keys(source, its), _keys(target, ours), ours.name)
         ]
         known = {column for _, ours in self._pairs for column in (ours.column, ours.choice)}
-        self._known = len(known - {-1})
+        self.told = np.isin(np.arange(len(target)), list(known))
+        """Which of the target's parameters the source has."""
         self._free_parents = [
             column
             for column in target.parents_first
@@ -115,19 +127,35 @@ class Transfer:
         """The target's parameters of which the source says nothing."""
 
     def require_overlap(self) -> None:
-        if len(self.unknown) > self._known:
+        if len(self.unknown) > self.told.sum():
             raise InputError(
                 f"The policy was trained for another space: it knows nothing of "
                 f"{', '.join(map(repr, self.unknown))}, and has {', '.join(self._source.names)}."
             )
 
+    def numbers(self, points: Floats) -> Floats:
+        """The target's `numbers` for each point, unclipped, with NaN where it says nothing."""
+        theirs = self._source.numbers(points)
+        ours = np.full((len(points), len(self._target)), math.nan)
+        for column, slot, table in self._routes:
+            written = self._written(theirs[:, column], slot, table)
+            ours = np.where(np.isnan(written), ours, written)
+        return ours
+
+    def coverage(self, points: Floats, low: Floats, high: Floats) -> Floats:
+        """For each source parameter, the share of its values that land between those numbers."""
+        theirs, shares = self._source.numbers(points), np.zeros(len(self._source))
+        for column, slot, table in self._routes:
+            values = theirs[~np.isnan(theirs[:, column]), column]
+            written = self._written(values, slot, table)
+            inside = ((low <= written) & (written <= high))[:, slot.column]
+            is_word = np.isnan(written[:, slot.column]) & ~np.isnan(written).all(axis=1)
+            shares[column] = max(shares[column], (inside | is_word).sum() / max(len(values), 1))
+        return shares
+
     def __call__(self, point: Floats, otherwise: Floats) -> Floats:
         """`point` in the target space, with `otherwise` where it says nothing."""
-        theirs = self._source.numbers(point[None])[0]
-        ours = np.full(len(self._target), math.nan)
-        for its, slot in self._pairs:
-            if (key := _read(self._source, its, theirs)) is not None:
-                _write(self._target, slot, key, ours)
+        theirs, ours = self._source.numbers(point[None])[0], self.numbers(point[None])[0]
         told = ~np.isnan(ours)
         moved = np.where(told, self._target.points(ours[None])[0].clip(0, 1), otherwise)
         for column in self._free_parents:  # take the branch to which the advice applies best
@@ -143,6 +171,36 @@ class Transfer:
                     if key in keys and self._target.ancestors(slot.column)[column]:
                         moved[column] = (keys.index(key) + 0.5) / len(keys)
         return moved
+
+    @cached_property
+    def _routes(self) -> list[tuple[int, Slot, Floats | None]]:
+        """A source column, where it goes, and for a choice what each of its options writes."""
+        routes = []
+        for its, slot in self._pairs:
+            for column in (its.choice, its.column)[its.choice < 0 :]:
+                parameter, table = _parameter(self._source, column), None
+                if isinstance(parameter, Choice):
+                    table = self._table(slot, [*choice_keys(parameter), None])
+                routes.append((column, slot, table))
+        return routes
+
+    def _table(self, slot: Slot, keys: Sequence[Key | None]) -> Floats:
+        table = np.full((len(keys), len(self._target)), math.nan)
+        for key, row in zip(keys, table, strict=True):
+            if key is not None:
+                _write(self._target, slot, key, row)
+        return table
+
+    def _written(self, values: Floats, slot: Slot, table: Floats | None) -> Floats:
+        if table is not None:
+            return table[np.where(np.isnan(values), -1, values).astype(int)]
+        if isinstance(_parameter(self._target, slot.column), Choice):
+            return self._table(slot, [None if math.isnan(x) else x for x in values.tolist()])
+        written = np.full((len(values), len(self._target)), math.nan)
+        written[:, slot.column] = values
+        if slot.choice >= 0:
+            written[~np.isnan(values), slot.choice] = slot.option
+        return written
 
 
 def _namesakes(source: Sequence[Slot], target: Sequence[Slot]) -> list[tuple[Slot, Slot]]:
@@ -183,6 +241,8 @@ def _write(space: Space, slot: Slot, key: Key, numbers: Floats) -> None:
     unlimited = key == "inf" or (key == "none" and "max_" in name_key(slot.name))
     if unlimited and key not in words and not parameter.when:
         key = 1e300 if isinstance(parameter, Choice) else parameter.axis.high
+    if "features" in slot.name and not isinstance(parameter, Choice) and parameter.high <= 1:
+        key = _FEATURE_SHARES.get(key, key)
     if not math.isnan(number := _nearest(key, parameter)):
         numbers[slot.column] = number
         if slot.choice >= 0:
@@ -203,7 +263,9 @@ def _nearest(key: Key, parameter: Parameter) -> float:
     return min(numeric, key=lambda index: abs(scale(numeric[index]) - scale(key)))
 
 
-def _comparable(ours: Sequence[Key], theirs: Sequence[Key]) -> bool:
+def _comparable(ours: Sequence[Key], theirs: Sequence[Key], name: str) -> bool:
+    if "features" in name and any(key in _FEATURE_SHARES for key in ours):
+        return True
     numeric = all(any(isinstance(key, float) for key in keys) for keys in (ours, theirs))
     return numeric or not set(ours).isdisjoint(theirs)
 

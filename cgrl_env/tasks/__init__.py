@@ -14,11 +14,13 @@ YAHPO_SCENARIOS = (
     *(f"iaml_{name}" for name in ("glmnet", "ranger", "rpart", "super", "xgboost")),
     *(f"rbv2_{name}" for name in ("aknn", "glmnet", "ranger", "rpart", "super", "svm", "xgboost")),
 )
+REAL_MODELS = ("lightgbm", "xgboost", "histogram-boosting", "random-forest", "svm", "mlp")
 
 TASKS: dict[str, tuple[str, dict[str, Any]]] = {
     "synthetic": ("cgrl_env.tasks.synthetic:SyntheticTask", {}),
     "recorded": ("cgrl_env.tasks.recorded.task:RecordedTask", {}),
     "real": ("cgrl_env.tasks.real.trained:TrainedTask", {}),
+    **{name: ("cgrl_env.tasks.real.replayed:ReplayedTask", {"model": name}) for name in REAL_MODELS},
     "lora-chisiec": ("cgrl_env.tasks.lora.task:LoraTask", {}),
     **{
         f"yahpo-{scenario}": ("cgrl_env.tasks.yahpo.task:YahpoTask", {"scenario": scenario})

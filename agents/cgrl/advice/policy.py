@@ -1,20 +1,24 @@
-"""A trained center policy: a small network that NumPy runs, in a file of plain arrays."""
+"""What one training taught, in a file of plain arrays: priors, and a network of centers."""
 
 import logging
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from cgrl.advice.recognition import family_view, own_names, own_view
+from cgrl.advice.vocabulary import FAMILIES
 from cgrl_env.errors import InputError, require_count, require_known, unknown
 from cgrl_env.files import Migrations, as_path, reading_arrays, write_arrays
 from cgrl_env.jit import Floats
 from cgrl_env.search import Search
+from cgrl_env.search.models.network import Layer, forward, output_size
+from cgrl_env.search.models.prior import Prior
+from cgrl_env.search.models.prior_view import PriorView
 from cgrl_env.search.observation import (
     INCUMBENT,
     OBSERVATION_VERSION,
@@ -24,58 +28,50 @@ from cgrl_env.search.observation import (
     observe,
 )
 from cgrl_env.space import Space
-from cgrl_env.space.matching import Transfer, align
+from cgrl_env.space.matching import Transfer, align, same_domain
 from cgrl_env.space.stored import dump_space, load_space
 
 _FORMAT = "policy", 2
-_MIGRATIONS: Migrations = {1: lambda header: header | {"observation": 1}}
+_MIGRATIONS: Migrations = {1: lambda header: header | {"observation": 1, "priors": []}}
 MAX_BYTES = 256 * 2**20
-_COLD_CHECK = 15  # evaluations, spent only where they are at most a fifth of the budget
 SHIPPED = Path(__file__).with_name("pretrained")
 
 _logger = logging.getLogger("cgrl")
-
-Weights = NDArray[np.float32]
-ACTIVATIONS: dict[str, Callable[[Weights], Weights]] = {
-    "identity": lambda values: values,
-    "relu": lambda values: np.maximum(values, 0),
-    "tanh": np.tanh,
-}
-
-
-class Layer(NamedTuple):
-    weight: Weights
-    """Shaped (outputs, inputs)."""
-    bias: Weights
-    activation: str
 
 
 @dataclass(frozen=True, eq=False)
 class Policy:
     space: Space
     layers: Sequence[Layer]
-    """They map an observation to a center in [-1, 1]^d."""
+    """They map an observation to a center in [-1, 1]^d. A policy with no horizon needs none."""
     opening: int
     """How many of its first centers are evaluated as they are, with no screening."""
     horizon: int
     """How many evaluations it was trained for. After those, the search goes on without it."""
     adapts: bool = False
-    """Whether it advises on any space that shares most parameters, as past studies differ too.
-    Otherwise the space must be its own."""
+    """Whether its centers carry over to any space that shares most parameters, as past studies
+    differ too. Otherwise they are for its own space alone."""
+    priors: Sequence[Prior] = ()
+    """They serve any ranges of the parameters that they know."""
 
     def __post_init__(self) -> None:
         require_count("opening", self.opening, low=0)
         require_count("horizon", self.horizon, low=0)
-        width = observation_size(len(self.space))
-        for weight, bias, activation in self.layers:
-            require_known("activation", activation, ACTIVATIONS)
-            if bias.ndim != 1 or weight.shape != (len(bias), width):
-                raise InputError("the policy's layers don't fit together")
-            if not (np.isfinite(weight).all() and np.isfinite(bias).all()):
-                raise InputError("the policy's weights aren't all finite")
-            width = len(bias)
-        if width != len(self.space):
+        width = output_size(self.layers, observation_size(len(self.space)))
+        if self.horizon and width != len(self.space):
             raise InputError("the policy's last layer doesn't fit its space")
+        for prior in self.priors:
+            require_known("family", prior.family, ["", *FAMILIES])
+
+    @classmethod
+    def from_priors(cls, space: Space, priors: Sequence[Prior]) -> Policy:
+        """The policy that has no centers to offer."""
+        return cls(space, [], opening=0, horizon=0, adapts=True, priors=priors)
+
+    @property
+    def is_strict(self) -> bool:
+        """Whether it is of no use in any space but its own."""
+        return not (self.adapts or self.priors)
 
     @classmethod
     def from_points(cls, space: Space, points: Floats) -> Policy:
@@ -88,16 +84,13 @@ class Policy:
 
     def __call__(self, observation: Observation) -> Floats:
         """The environment's action, in [0, 1]^d, for one observation or a batch."""
-        values = observation
-        for weight, bias, activation in self.layers:
-            values = ACTIVATIONS[activation](values @ weight.T + bias)
-        return (values.clip(-1, 1).astype(float) + 1) / 2
+        return (forward(self.layers, observation).clip(-1, 1).astype(float) + 1) / 2
 
     def center(self, search: Search) -> Floats | None:
-        if len(search.trials) >= self.horizon:
+        if len(search.trials) >= self.horizon or not self._has_centers_for(search.space):
             return None
         observation = observe(search, self.horizon)
-        if not self.adapts:
+        if self.is_strict or search.space is self.space:
             return self(observation)
         inward, outward = _transfers(self.space, search.space)
         middle = np.full(len(self.space), 0.5)
@@ -110,31 +103,39 @@ class Policy:
 
     def fit(self, space: Space) -> Space:
         """The space to search, for a user's `space`. Raises if the policy is for another one."""
-        if not self.adapts:
+        if self.is_strict:
             return align(space, self.space)
-        outward = Transfer(self.space, space)
+        outward = _transfers(self.space, space)[1]
         outward.require_overlap()
         if outward.unknown:
             _logger.warning("The policy gives no advice on %s.", ", ".join(outward.unknown))
         return space
 
-    def default_settings(self, budget: int | None) -> dict[str, Any]:
-        """Its opening takes the place of the initial design."""
-        cold_check = _COLD_CHECK if budget and budget >= 5 * _COLD_CHECK else 0
-        return {"initial_design": self.opening, "cold_check": cold_check} if self.opening else {}
+    def views(self, space: Space) -> list[PriorView]:
+        return _views(self, space)
+
+    def opening_in(self, space: Space) -> int:
+        return self.opening if self._has_centers_for(space) else 0
+
+    def _has_centers_for(self, space: Space) -> bool:
+        return self.adapts or self.is_strict or _is_same(space, self.space)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        header = {
+        header: dict[str, Any] = {
             "space": dump_space(self.space),
             "observation": OBSERVATION_VERSION,
             "opening": self.opening,
             "horizon": self.horizon,
             "adapts": self.adapts,
-            "activations": [layer.activation for layer in self.layers],
+            "priors": [],
         }
-        arrays = {}
-        for index, layer in enumerate(self.layers):
-            arrays[f"weight_{index}"], arrays[f"bias_{index}"] = layer.weight, layer.bias
+        arrays: dict[str, Any] = {}
+        header["activations"] = _store_layers(self.layers, "", arrays)
+        for index, prior in enumerate(self.priors):
+            arrays[f"prior_{index}_defaults"] = prior.defaults
+            activations = _store_layers(prior.layers, f"prior_{index}_", arrays)
+            entry = {"space": dump_space(prior.space), "family": prior.family}
+            header["priors"].append(entry | {"activations": activations})
         write_arrays(as_path(path), *_FORMAT, header, arrays)
 
     @classmethod
@@ -143,28 +144,55 @@ class Policy:
         path = find_policy(source)
         with reading_arrays(path, *_FORMAT, MAX_BYTES, _MIGRATIONS) as (header, arrays):
             if (observation := header["observation"]) == OBSERVATION_VERSION:
-                layers = [
-                    Layer(arrays[f"weight_{index}"], arrays[f"bias_{index}"], activation)
-                    for index, activation in enumerate(header["activations"])
+                priors = [
+                    Prior(
+                        load_space(entry["space"]),
+                        _stored_layers(entry, f"prior_{index}_", arrays),
+                        arrays[f"prior_{index}_defaults"],
+                        entry["family"],
+                    )
+                    for index, entry in enumerate(header["priors"])
                 ]
-                space = load_space(header["space"])
-                return cls(space, layers, header["opening"], header["horizon"], header["adapts"])
+                space, layers = load_space(header["space"]), _stored_layers(header, "", arrays)
+                opening, horizon = header["opening"], header["horizon"]
+                return cls(space, layers, opening, horizon, header["adapts"], priors)
         raise InputError(
             f"{path} was trained on observation version {observation!r}, and this release has "
             f"version {OBSERVATION_VERSION}. Upgrade CGRL, or train it again."
         )
 
 
+def _store_layers(layers: Sequence[Layer], prefix: str, arrays: dict[str, Any]) -> list[str]:
+    for index, (weight, bias, _) in enumerate(layers):
+        arrays[f"{prefix}weight_{index}"], arrays[f"{prefix}bias_{index}"] = weight, bias
+    return [layer.activation for layer in layers]
+
+
+def _stored_layers(entry: Mapping[str, Any], prefix: str, arrays: Mapping[str, Any]) -> list[Layer]:
+    return [
+        Layer(arrays[f"{prefix}weight_{index}"], arrays[f"{prefix}bias_{index}"], activation)
+        for index, activation in enumerate(entry["activations"])
+    ]
+
+
 @lru_cache(8)
 def _transfers(own: Space, searched: Space) -> tuple[Transfer, Transfer]:
-    return Transfer(searched, own), Transfer(own, searched)
+    names = own_names(searched, own)
+    return Transfer(searched, own, names), Transfer(own, searched, {v: k for k, v in names.items()})
 
 
-PolicySource = Policy | str | os.PathLike[str]
+@lru_cache(8)
+def _is_same(space: Space, own: Space) -> bool:
+    return space.parameters.keys() == own.parameters.keys() and all(
+        same_domain(parameter, own.parameters[name]) for name, parameter in space.parameters.items()
+    )
 
 
-def as_policy(source: PolicySource | None) -> Policy | None:
-    return source if source is None or isinstance(source, Policy) else Policy.load(source)
+@lru_cache(8)
+def _views(policy: Policy, space: Space) -> list[PriorView]:
+    shipped = {prior.family: prior for prior in policy.priors if prior.family}
+    views = [own_view(prior, space) for prior in policy.priors if not prior.family]
+    return [view for view in (*views, family_view(space, shipped, shipped.__getitem__)) if view]
 
 
 def shipped_policies() -> dict[str, Path]:

@@ -1,20 +1,28 @@
 """Our own search, as benchmark methods."""
 
+import logging
 from collections import deque
 from functools import cache
 from typing import Any
 
-from cgrl.advice.policy import Policy, PolicySource
+from cgrl.advice.policy import Policy
+from cgrl.advice.sources import PolicySource
 from cgrl.baselines.problem import Problem
 from cgrl.optimizer import Optimizer
 from cgrl.training.portfolio import greedy_portfolio
 from cgrl_env.tasks import Task
 
 
+def _quieten() -> None:
+    """Every job would say which knowledge it starts from."""
+    logging.getLogger("cgrl.knowledge").setLevel(logging.ERROR)
+
+
 def search(
     problem: Problem, policy: PolicySource | None, pending: int = 1, **settings: Any
 ) -> None:
     """`Optimizer`, with `pending` trials in flight at all times, ending in order."""
+    _quieten()
     optimizer = Optimizer(problem.space, problem.budget, problem.seed, policy, **settings)
     trials = deque(optimizer.ask() for _ in range(pending - 1))
     for _ in range(problem.budget):
@@ -28,6 +36,7 @@ def sampler(problem: Problem, **options: Any) -> None:
     from cgrl.baselines.samplers import run_sampler
     from cgrl.integrations.optuna.sampler import CGRLSampler
 
+    _quieten()
     run_sampler(problem, CGRLSampler(problem.seed, **options))
 
 

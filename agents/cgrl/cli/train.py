@@ -1,4 +1,4 @@
-"""Train a center policy."""
+"""Learn a policy: a prior for the surrogate, and a network that proposes centers."""
 
 import argparse
 from dataclasses import fields, replace
@@ -110,7 +110,7 @@ def _recorded(
     records.save(folder.records)
     try:
         print(f"{trainer.train(folder)} Saved as {folder.policy}")
-    except Interrupted:
+    except Interrupted, KeyboardInterrupt:
         return _interrupted(folder)
     return 0
 

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from cgrl.advice.policy import Policy, PolicySource, as_policy
+from cgrl.advice.policy import Policy
+from cgrl.advice.sources import AUTO, PolicySource, as_advice
 from cgrl.optimizer import Optimizer, as_number
 from cgrl.spaces import as_space
 from cgrl_env.errors import InputError, require_extra
@@ -45,14 +46,14 @@ class CGRLSearcher(Searcher):
         mode: str | None = None,
         *,
         seed: int | None = None,
-        policy: PolicySource | None = None,
+        policy: PolicySource | None = AUTO,
         **settings: Any,
     ) -> None:
         if isinstance(metric, list | tuple):
             raise InputError(f"CGRL optimises one metric, not {metric}.")
         super().__init__(metric, mode)
         self._space = None if space is None else as_space(space)
-        self._options = {"seed": seed, "policy": as_policy(policy), **settings}
+        self._options = {"seed": seed, "policy": as_advice(policy), **settings}
         self._budget: int | None = None
         self._optimizer = self._new_optimizer()
         self._paths: dict[str, tuple[Any, ...]] = {}

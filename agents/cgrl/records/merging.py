@@ -29,6 +29,7 @@ def unify_names(studies: Sequence[PastStudy], space: Space | None) -> None:
     for study in sorted(studies, key=lambda study: not study.declared):
         spellings = match_names(list(study.params), known)
         study.params = study.params.dropna(axis=1, how="all").rename(columns=spellings)
+        study.stopped = study.stopped.rename(columns=spellings)
         study.declared = {spellings.get(n, n): p for n, p in study.declared.items()}
         study.blanks = {spellings.get(n, n): word for n, word in study.blanks.items()}
         known += [name for name in study.params if name not in known]
@@ -66,7 +67,7 @@ def infer_space(studies: Sequence[PastStudy]) -> Space:
     for study in studies:
         if not study.declared:
             always = ~np.isin(space.names, [*branches, *study.blanks])
-            blank = np.isnan(_numbers(space, study)) & always
+            blank = np.isnan(_numbers(space, study.params)) & always
             study.leave_out((blank & _rare(blank, np.ones_like(blank))).any(axis=1), "incomplete")
     conditions = _conditions(space, studies) | of_numbers
     for study in studies:
@@ -98,7 +99,7 @@ def _fill(study: PastStudy, name: str) -> None:
 
 def as_arrays(study: PastStudy, space: Space) -> Study:
     """Each configuration once, in an order that doesn't depend on that of the rows."""
-    numbers = _numbers(space, study)
+    numbers = _numbers(space, study.params)
     active = space.placed(numbers)[1]
     filled = study.params.reindex(columns=space.names).notna().to_numpy()
     unknown = active & np.isnan(numbers)
@@ -112,12 +113,22 @@ def as_arrays(study: PastStudy, space: Space) -> Study:
     repeated = table.duplicated().to_numpy()
     study.leave_out(repeated, "repeated")
     means = table[~repeated].groupby(configs, dropna=False, as_index=False).mean()
-    return Study(study.name, means[configs].to_numpy(float), means.loss.to_numpy(float))
+    finished = means[configs].to_numpy(float)
+    return Study(study.name, finished, means.loss.to_numpy(float), _stopped(study, space))
+
+
+def _stopped(study: PastStudy, space: Space) -> Floats:
+    """Those whose whole configuration is known, each once."""
+    numbers = _numbers(space, study.stopped)
+    active = space.placed(numbers)[1]
+    is_whole = ~(active & np.isnan(numbers) & np.isin(space.names, study.params.columns)).any(axis=1)
+    table = pd.DataFrame(np.where(active, numbers, np.nan)[is_whole]).drop_duplicates()
+    return table.sort_values(list(table)).to_numpy(float)
 
 
 def _conditions(space: Space, studies: Sequence[PastStudy]) -> dict[str, dict[str, Any]]:
     """A study that never has a parameter says nothing of when it is active."""
-    numbers = [_numbers(space, study) for study in studies]
+    numbers = [_numbers(space, study.params) for study in studies]
     has = [np.broadcast_to(~np.isnan(block).all(axis=0), block.shape) for block in numbers]
     slack = 0.0 if all(study.declared for study in studies) else _RARE / 2
     return infer_conditions(space.parameters, np.vstack(numbers), np.vstack(has), slack)
@@ -156,11 +167,11 @@ def _rare(blank: Mask, expected: Mask) -> Mask:
     return blank.sum(axis=0) <= np.maximum(_RARE * expected.sum(axis=0), 1)
 
 
-def _numbers(space: Space, study: PastStudy) -> Floats:
-    numbers = np.full((len(study.scores), len(space)), math.nan)
+def _numbers(space: Space, params: pd.DataFrame) -> Floats:
+    numbers = np.full((len(params), len(space)), math.nan)
     for column, (name, parameter) in enumerate(space.parameters.items()):
-        if name in study.params:
-            numbers[:, column] = _column_numbers(parameter, study.params[name])
+        if name in params:
+            numbers[:, column] = _column_numbers(parameter, params[name])
     return np.where(np.isinf(numbers), math.nan, numbers)
 
 

@@ -70,6 +70,8 @@ class PastStudy:
     """The names by which a table's columns can be asked for."""
     notes: list[str] = field(default_factory=list)
     """How a table was read, for the summary."""
+    stopped: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """As `params`, for the trials that were stopped early. Their scores aren't final."""
 
     def leave_out(self, rows: Any, reason: str) -> None:
         if rows.any():
@@ -78,6 +80,8 @@ class PastStudy:
 
     def keep_final(self, reasons: pd.Series) -> None:
         """Leave out the trials that have a reason, and those with no score."""
+        is_stopped = reasons[self.params.index].astype(str).str.startswith(("pruned", "stopped"))
+        self.stopped = self.params[is_stopped.to_numpy()]
         for reason in set(reasons.unique()) - {""}:
             self.leave_out((reasons[self.params.index] == reason).to_numpy(), reason)
         self.leave_out(~np.isfinite(self.scores), "with no finite score")

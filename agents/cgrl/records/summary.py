@@ -18,6 +18,8 @@ def summarise(studies: Sequence[PastStudy], skipped: Sequence[Skipped], space: S
         if study.notes and not (previous and previous.notes is study.notes):  # once for a table
             lines.append(f"    {'; '.join(study.notes)}")
     lines += [f"  {name}: not used, since {reason}" for name, reason in skipped if reason]
+    if any(len(study.stopped) for study in studies):
+        lines.append("The scores of stopped trials are left out, but each marks a poor region.")
     lines.append(f"Parameters: {len(space)}.")
     for name, parameter in space.parameters.items():
         having = sum(name in study.params for study in studies)

@@ -13,7 +13,7 @@ import optuna
 from optuna.trial import FrozenTrial
 from tqdm import tqdm
 
-from cgrl.advice.policy import PolicySource
+from cgrl.advice.sources import AUTO, PolicySource
 from cgrl.optimizer import as_number
 from cgrl.running.standings import Standings
 from cgrl.running.studies import open_study
@@ -44,6 +44,8 @@ class Result:
     study: optuna.Study
     stop_reason: str
     """Why the search ended: "budget", "timeout" or "exhausted"."""
+    knowledge: str = ""
+    """The priors that were used, and the parameters that each knew. Empty for a cold start."""
 
 
 class AllTrialsFailed(InputError):
@@ -93,7 +95,7 @@ def _tune(
     budget: int,
     *,
     seed: int | None = None,
-    policy: PolicySource | None = None,
+    policy: PolicySource | None = AUTO,
     storage: Any = None,
     study_name: str | None = None,
     n_jobs: int = 1,
@@ -136,7 +138,7 @@ def _tune(
         raise AllTrialsFailed(study)
     if queue.stop_reason == "exhausted":
         _logger.warning("Stopped early: every configuration of the space has been tried.")
-    return Result(stored_config(best[0], space), best[1], study, queue.stop_reason)
+    return Result(stored_config(best[0], space), best[1], study, queue.stop_reason, sampler.knowledge)
 
 
 def _evaluate(

@@ -15,10 +15,11 @@ from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.noise import NormalActionNoise
 from torch import nn
 
-from cgrl.advice.policy import Layer, Policy
+from cgrl.advice.policy import Policy
 from cgrl_env.env import TuningEnv
 from cgrl_env.errors import InputError, require_count, require_known
 from cgrl_env.files import replacing
+from cgrl_env.search.models.network import Layer
 from cgrl_env.space import Space
 
 ALGORITHMS: dict[str, Any] = {"ppo": PPO, "a2c": A2C, "sac": SAC, "td3": TD3, "ddpg": DDPG}

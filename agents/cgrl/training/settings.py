@@ -55,7 +55,8 @@ def _setting(default: Any, description: str, *flags: str) -> Any:
 class TrainingSettings:
     env: str = _setting(
         "synthetic",
-        "synthetic, yahpo-<scenario>, recorded, lora-chisiec, or your own as file.py:Class",
+        "synthetic, a real model such as lightgbm, yahpo-<scenario>, recorded, lora-chisiec, "
+        "or your own as file.py:Class",
     )
     algo: str = _setting("ppo", "ppo, a2c, sac, td3 or ddpg")
     seed: int = _setting(0, "seed of the whole run")
@@ -69,6 +70,7 @@ class TrainingSettings:
     preset: str = _setting("default", "the search's settings: default or paper")
     online: bool = _setting(False, "learn within one run on one instance, as published")
     instance: str | None = _setting(None, "the instance for --online (default: the first)")
+    base: str = _setting("auto", "for --runs, the knowledge to build on: auto, none or a policy")
     hyperparameters: dict[str, Any] = field(default_factory=dict)
     search: dict[str, Any] = field(default_factory=dict)
     reward: dict[str, float] = field(default_factory=dict)
@@ -86,6 +88,8 @@ class TrainingSettings:
             require_count("portfolio", self.portfolio, low=0, high=OPENING)
         if self.instance is not None and not self.online:
             raise InputError("--instance goes with --online. Other runs learn on the train split.")
+        if self.base != "auto" and self.env != "recorded":
+            raise InputError("--base goes with --runs.")
         if not isinstance(network := self.hyperparameters.get("policy_kwargs", {}), dict):
             raise InputError(f"policy_kwargs must be like dict(net_arch=[64]), not {network!r}.")
         search_settings(self.preset, **self.search)
@@ -93,7 +97,8 @@ class TrainingSettings:
 
     def resolved(self) -> TrainingSettings:
         """With every default spelled out, so that a later release resumes the same run."""
-        if self.online:
+        asks_for_agent = self.n_timesteps or self.algo != "ppo" or self.hyperparameters
+        if self.online or (self.env == "recorded" and not (asks_for_agent or self.task)):
             return self
         on_policy = self.algo in ON_POLICY
         usual = _RECORDED_STEPS if self.env == "recorded" else 160_000 if on_policy else 48_000

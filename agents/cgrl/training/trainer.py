@@ -1,6 +1,8 @@
 """Training a policy over a family's instances."""
 
 import math
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -12,6 +14,7 @@ from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.vec_env import DummyVecEnv
 from tqdm import tqdm
 
+from cgrl.advice.learning import learn_prior
 from cgrl.advice.policy import Policy
 from cgrl.training.algorithms import ALGORITHMS, export_policy, for_training, make_model
 from cgrl.training.callbacks import Checkpoints, Progress, SearchLog, stop_on_signal
@@ -24,6 +27,7 @@ from cgrl_env.env import TuningEnv
 from cgrl_env.errors import InputError
 from cgrl_env.files import reporting_damage
 from cgrl_env.search import search_settings
+from cgrl_env.search.models.prior import Prior
 from cgrl_env.tasks import Task
 
 _EPISODE_SHARES = (1.0, 0.6, 0.4)  # of the budget; the first steps matter most, for any budget
@@ -31,12 +35,15 @@ _LOG_EVERY = 1_600
 
 
 class Trainer:
-    """Building one checks the settings and the data, before any folder is made."""
+    """Building one checks the settings and the data, before any folder is made.
 
-    def __init__(self, settings: TrainingSettings, task: Task) -> None:
+    Without `priors`, it learns one from the train split.
+    """
+
+    def __init__(self, settings: TrainingSettings, task: Task, priors: Sequence[Prior] = ()) -> None:
         torch.set_num_threads(1)  # the networks are too small to gain from more
         self.settings = settings = settings.resolved()
-        self._task = task
+        self._task, self._priors = task, priors
         self._validation = task.instances("validation")
         self._search = search_settings(settings.preset, **settings.search)
         light = TRAINING_SEARCH if settings.preset == "default" else {}
@@ -63,16 +70,18 @@ class Trainer:
 
     def train(self, folder: RunFolder) -> bool:
         """Train from the folder's last checkpoint, or from the start. False if interrupted."""
-        settings = self.settings
+        settings, task = self.settings, self._task
+        if not self._priors and settings.preset != "paper":
+            self._priors = [learn_prior(task, task.instances("train"))]
         if folder.last_model.exists() or folder.read_validations():
             self._restore(folder)
         elif settings.portfolio:
-            portfolio = greedy_portfolio(self._task, settings.portfolio)
+            portfolio = greedy_portfolio(task, settings.portfolio)
             imitate(self._model, self._envs, portfolio, self._seed(0))
         model, total = self._model, settings.n_timesteps or 0
         model.set_logger(configure(str(folder.path), ["tensorboard"]))
         validate = partial(
-            validation_regret, task=self._task, instances=self._validation, settings=self._search
+            validation_regret, task=task, instances=self._validation, settings=self._search
         )
         bar = tqdm(
             total=total,
@@ -119,9 +128,8 @@ class Trainer:
             )
 
     def _export(self, model: BaseAlgorithm) -> Policy:
-        return export_policy(
-            model, self._task.space, self._search.initial_design, self.settings.budget
-        )
+        opening, horizon = self._search.initial_design, self.settings.budget
+        return replace(export_policy(model, self._task.space, opening, horizon), priors=self._priors)
 
     def _seed(self, steps: int) -> int:
         # Environment i gets seed + i, so neighbouring seeds would share most of their streams.

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -16,13 +17,13 @@ _NOTHING_FOUND = 300.0
 
 
 def regret_curves(
-    policy: Policy, task: Task, instances: Sequence[str], budget: int, settings: SearchSettings
+    policy: Policy | None, task: Task, instances: Sequence[str], budget: int, **settings: Any
 ) -> Floats:
     """The best regret so far, by round, instance and evaluation."""
     curves = np.empty((math.ceil(_EPISODES / len(instances)), len(instances), budget))
     for seed, curve in enumerate(curves.reshape(-1, budget)):
         instance = instances[seed % len(instances)]
-        search = AdvisedSearch(task.space, Goal(budget), seed, policy, **vars(settings))
+        search = AdvisedSearch(task.space, Goal(budget), seed, policy, **settings)
         for step in range(budget):
             point = search.suggest().point
             search.finish(search.start(point), float(task.losses(instance, point[None])[0]))
@@ -34,5 +35,5 @@ def validation_regret(
     policy: Policy, task: Task, instances: Sequence[str], settings: SearchSettings
 ) -> float:
     """The mean regret from the end of the policy's opening to its horizon."""
-    curves = regret_curves(policy, task, instances, policy.horizon, settings)
+    curves = regret_curves(policy, task, instances, policy.horizon, **vars(settings))
     return float(curves[..., min(policy.opening, policy.horizon) - 1 :].mean())

@@ -1,4 +1,4 @@
-"""Which start did best on held-out studies, and by how much."""
+"""Whether what was learned beats a cold start on held-out studies, and by how much."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ import numpy as np
 
 from cgrl_env.files import write_json
 
-LEARNED, WINNERS, COLD = "the learned policy", "the old winners", "a cold start"
+LEARNED, COLD = "the learned policy", "a cold start"
 
 
 @dataclass(frozen=True)
@@ -19,16 +19,12 @@ class Verdict:
 
     @property
     def best(self) -> str:
-        if not self.regrets[COLD]:
-            return WINNERS
-        # Of equals, the simplest.
-        return min((COLD, WINNERS, LEARNED), key=lambda start: self._of(start).mean())
+        return COLD if self.regrets[COLD] and self._lead()[0] <= 0 else LEARNED
 
     @property
-    def tied(self) -> list[str]:
-        """The other starts, where they are behind the best by no more than the noise."""
-        others = [start for start in self.regrets if start != self.best and self.regrets[start]]
-        return [start for start in others if self._gap(start)[0] <= 2 * self._gap(start)[1] + 1e-9]
+    def is_tie(self) -> bool:
+        """Whether the lead is within the noise."""
+        return bool(self.regrets[COLD]) and abs(self._lead()[0]) <= 2 * self._lead()[1] + 1e-9
 
     def __str__(self) -> str:
         if not self.regrets[COLD]:
@@ -36,30 +32,30 @@ class Verdict:
                 "With one study there is none to hold out, so this warm start could not be "
                 "validated. It tries that study's winner first."
             )
-        best = self._of(self.best)
-        lines = [
+        (lead, error), other = self._lead(), self._other
+        noise = ", which is within the noise" if self.is_tie else ""
+        outcome = f"a tie between {self.best} and {other}" if self.is_tie else f"{self.best} did best"
+        return (
             f"Mean regret over the first {self.budget} evaluations, on models of "
-            f"{len(best)} held-out studies:"
-        ]
-        for start in sorted(self.regrets, key=lambda start: start != self.best):
-            gap, error = self._gap(start)
-            noise = ", which is within the noise" if start in self.tied else ""
-            behind = f" (behind by {gap:.1f} ± {error:.1f}{noise})"
-            lines.append(f"  {start}: {self._of(start).mean():z.1f}{behind * (start != self.best)}")
-        outcome = f"{self.best} did best."
-        if self.tied:
-            *first, last = self.best, *self.tied
-            outcome = f"a tie between {', '.join(first)} and {last}. Saved: {self.best}."
-        return "\n".join([*lines, f"Verdict: {outcome}"])
+            f"{len(self.regrets[COLD])} held-out studies:\n"
+            f"  {self.best}: {self._of(self.best).mean():z.1f}\n"
+            f"  {other}: {self._of(other).mean():z.1f} (behind by {abs(lead):.1f} ± {error:.1f}{noise})\n"
+            f"Verdict: {outcome}."
+        )
 
     def save(self, path: Path) -> None:
         content = {"best": self.best, "budget": self.budget, "regrets": self.regrets}
-        write_json(path, "verdict", 1, content | {"tied": self.tied, "text": str(self)})
+        tied = [self._other] if self.is_tie else []
+        write_json(path, "verdict", 1, content | {"tied": tied, "text": str(self)})
 
-    def _gap(self, start: str) -> tuple[float, float]:
-        """How far it is behind the best, and the standard error of that over the studies."""
-        gaps = self._of(start) - self._of(self.best)
-        return gaps.mean(), gaps.std(ddof=1) / len(gaps) ** 0.5
+    @property
+    def _other(self) -> str:
+        return COLD if self.best == LEARNED else LEARNED
+
+    def _lead(self) -> tuple[float, float]:
+        """Of the learned policy, and its standard error over the studies."""
+        gaps = self._of(COLD) - self._of(LEARNED)
+        return float(gaps.mean()), float(gaps.std(ddof=1) / len(gaps) ** 0.5)
 
     def _of(self, start: str) -> np.ndarray:
         return np.array(list(self.regrets[start].values()))

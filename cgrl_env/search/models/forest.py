@@ -33,8 +33,7 @@ class Forest:
         self._targets = np.zeros(0)
         self._next_tree = 0
 
-    def fit(self, points: Floats, targets: Floats, pending: Floats, focus: Floats) -> None:
-        """`points` must start with those of the last fit. A forest ignores `pending`."""
+    def fit(self, points: Floats, targets: Floats) -> None:
         trees, known, count = len(self._nodes), len(self._targets), len(points)
         self._targets = targets
         if count == known:

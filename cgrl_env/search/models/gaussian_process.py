@@ -1,221 +1,134 @@
-"""A small Gaussian process with a Matérn 5/2 kernel and one length scale for each parameter.
-
-It is written without LAPACK: at this size plain loops are as fast, and start no threads.
-"""
+"""A Gaussian process on one view of a space. It chooses the warp of the losses as it fits."""
 
 import math
-from typing import Any
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
-from numpy.typing import NDArray
 
 from cgrl_env.jit import Floats, Ints, kernel
-from cgrl_env.search.distance import gap
-from cgrl_env.space import Space
+from cgrl_env.search.models import covariance
+from cgrl_env.search.models.terms import Group, View
+from cgrl_env.search.warps import Warps
 
-Singles = NDArray[np.float32]
-
-MAX_POINTS = 64
-_MAX_PENDING = 64
-# Priors. A weight is an inverse squared length scale, shared out among the active parameters.
-_NUMBER_WEIGHT, _CATEGORY_WEIGHT, _LOG_NOISE = 15.0, 2.5, -6.0
-_WEIGHT_PRECISION, _NOISE_PRECISION = 0.5, 0.1
-_OPTIMISM = 0.25  # evaluated points cluster in one basin, and say too little for the rest
-_FIRST_ROUNDS = 12
+# The prior deviation of each learned log weight.
+_SPREADS = {
+    Group.COORDINATES: 0.7,
+    Group.CURVES: 1.0,
+    Group.LINEAR: 1.5,
+    Group.PRIOR_MEAN: 0.5,
+    Group.PRIOR_FEATURES: 0.7,
+    Group.PRIOR_COORDINATES: 0.7,
+    Group.STUDIES: 2.0,
+    Group.AMPLITUDE: 1.0,
+    Group.NOISE: 3.0,
+}
+_RELEVANCE_SPREAD = 1.4
+_LEAST_NOISE = 1e-8
 
 
 class GaussianProcess:
-    """Its weights and noise take a step or two up their posterior at each fit."""
+    """Its weights take a few steps up their posterior at each fit."""
 
-    def __init__(self, space: Space) -> None:
-        self._scales = space.distance_scales
-        draws = np.random.default_rng(0).random((64, len(space)))
-        active = space.legalise(draws).active.sum() / len(draws)
-        weights = np.where(space.categorical, _CATEGORY_WEIGHT, _NUMBER_WEIGHT) / (active + 2)
-        logs = np.append(np.log(weights), _LOG_NOISE)
-        precisions = np.append(np.full(len(space), _WEIGHT_PRECISION), _NOISE_PRECISION)
-        self._prior = np.array([logs, precisions])
-        self._weights = np.exp(logs)  # the noise comes last
-        self._steps = np.full(len(logs), 0.3)
-        self._model: tuple[Singles, ...] = ()
-        self._mean = self._amplitude = 0.0
+    def __init__(self, view: View) -> None:
+        self.view = view
+        weights, groups, scales, leans, columns, subgroups = np.array(view.terms, float).T.copy()
+        self.weights, self.scales = weights.copy(), scales[:-2]
+        self._logs, self._leans = np.log(weights), leans[:-2]
+        relevances = np.where(columns < 0, Group.FIXED, len(Group) + columns)
+        self._owners = np.column_stack([groups, subgroups, relevances]).astype(int)
+        spreads = [_SPREADS.get(group, 0.0) for group in Group]
+        self._spreads = np.append(spreads, np.full(int(columns.max()) + 1, _RELEVANCE_SPREAD))
+        self._shifts, self._steps = np.zeros(len(self._spreads)), np.full(len(self._spreads), 0.3)
+        self.evidence = 0.0
+        """The log density of the losses and the weights, up to a term that all views share."""
+        self.warp, self.unit = 0, 1.0
+        """It predicts `unit` times the targets of that warp."""
 
-    def fit(self, points: Floats, targets: Floats, pending: Floats, focus: Floats) -> None:
-        self._mean = targets.sum() / len(targets) - _OPTIMISM
-        columns, residuals = np.ascontiguousarray(points.T), targets - self._mean
-        weights, scales = self._weights, self._scales
-        if len(points) > MAX_POINTS:
-            rows = _thin_out(columns, focus, weights, scales)
-            columns, residuals = np.ascontiguousarray(columns[:, rows]), residuals[rows]
-        count = len(residuals)
-        for _ in range(_FIRST_ROUNDS if not self._model else 2 if count < MAX_POINTS / 2 else 1):
-            whitener, slopes = _factorise(columns, weights, scales)
-            gradient = _gradient(columns, residuals, whitener, slopes, weights, scales)
-            _climb(weights, self._steps, gradient, self._prior)
-        if len(pending):
-            columns = np.ascontiguousarray(np.hstack([columns, pending[-_MAX_PENDING:].T]))
-        whitener, _ = _factorise(columns, weights, scales)
-        # A pending point is believed to score as predicted: it lowers the deviation, no more.
-        whitened = np.zeros(len(whitener))
-        whitened[:count] = whitener[:count, :count] @ residuals
-        self._amplitude = math.sqrt(whitened @ whitened / count)
-        parts = columns, whitener, whitened, weights, scales
-        self._model = tuple(part.astype(np.float32) for part in parts)
+    def fit(self, inputs: Floats, warps: Warps, rounds: int) -> None:
+        """Columns of `inputs` beyond the targets are pending. They lower the deviation, no more."""
+        self._inputs = inputs
+        for remaining in range(rounds, -1, -1):
+            weights, scales = self.weights, self.scales
+            self._means = means = self._leans * np.sqrt(weights[:-2])
+            lower, slopes = covariance.covariances(inputs, inputs, weights, scales, True)
+            self._whitener = whitener = covariance.whitener_of(lower, weights[covariance.NOISE])
+            self.warp, self.unit, self.evidence, self._whitened = _likeliest_warp(
+                whitener, inputs, means, warps.targets, warps.log_densities
+            )
+            if remaining:
+                gradient = covariance.likelihood_slopes(
+                    inputs, self._whitened, whitener, slopes, weights, scales, means
+                )
+                _climb(self._shifts, self._steps, self._spreads, self._owners, gradient)
+                self.weights = np.exp(self._logs + self._shifts[self._owners].sum(axis=1))
+                self.weights[covariance.NOISE] += _LEAST_NOISE
+        self.evidence -= ((self._shifts / (self._spreads + 1e-9)) ** 2).sum() / 2
 
     def predict(self, candidates: Floats) -> tuple[Floats, Floats]:
-        mean, deviation = _predict(np.ascontiguousarray(candidates.T, np.float32), *self._model)
-        return mean + self._mean, deviation * self._amplitude
+        """Each candidate's mean and deviation, on the scale of its warp's targets."""
+        inputs, weights, scales = self.view(candidates), self.weights, self.scales
+        cross, _ = covariance.covariances(self._inputs, inputs, weights, scales, False)
+        mean, deviation = covariance.posterior(
+            inputs, cross, self._whitener, self._whitened, weights, scales, self._means
+        )
+        return mean / self.unit, deviation / self.unit
+
+    def mean_function(self) -> Callable[[Floats], Floats]:
+        """The mean as `predict` has it now. With many points it is far smaller and faster."""
+        count = len(self._whitened)
+        solved = self._whitened @ self._whitener[:count, :count] / self.unit
+        known, means = self._inputs[:, :count].copy(), self._means / self.unit
+        return partial(_mean, self.view, known, self.weights, self.scales, means, solved)
 
 
-@kernel
-def _thin_out(columns: Floats, focus: Floats, weights: Floats, scales: Floats) -> Ints:
-    """`MAX_POINTS` rows that cover all the points: densely near `focus`, sparsely far from it."""
-    dimensions, count = columns.shape
-    rows = np.zeros(MAX_POINTS, np.int64)
-    to_focus, to_kept, squared = np.zeros(count), np.zeros(count), np.zeros(count)
-    for kept in range(MAX_POINTS):
-        for column in range(dimensions):
-            value = columns[column, rows[kept - 1]] if kept else focus[column]
-            weight, scale = weights[column], scales[column]
-            for row in range(count):
-                squared[row] += weight * gap(columns[column, row], value, scale)
-        top = -np.inf
-        for row in range(count):
-            if kept == 0:
-                to_focus[row], to_kept[row] = squared[row], np.inf
-            else:
-                to_kept[row] = -1.0 if row == rows[kept - 1] else min(to_kept[row], squared[row])
-            need = to_kept[row] / (to_focus[row] + 0.1) if kept else -to_focus[row]
-            if need > top:
-                top, rows[kept] = need, row
-            squared[row] = 0.0
-    return rows
-
-
-@kernel
-def _climb(weights: Floats, steps: Floats, gradient: Floats, prior: Floats) -> None:
-    """One step of Rprop on the logs of `weights`. It needs only the sign of each slope."""
-    for index in range(len(weights)):
-        log = math.log(weights[index])
-        slope = gradient[index] - prior[1, index] * (log - prior[0, index])
-        size = abs(steps[index]) * (1.3 if slope * steps[index] > 0 else 0.5)
-        size = min(max(size, 0.05), 0.8) if abs(slope) > 1e-9 else 0.0
-        steps[index] = size if slope > 0 else -size
-        weights[index] = math.exp(min(max(log + steps[index], -12.0), 7.0))
-
-
-@kernel
-def _matern(squared: Any) -> tuple[Any, Any]:
-    """The kernel at a squared distance, and its slope there."""
-    one = np.float32(1)
-    distance = np.sqrt(min(np.float32(5) * squared, np.float32(900)))
-    # exp(-distance) as a power of a short series, since a call to exp can't be vectorised.
-    x = distance * np.float32(1 / 16)
-    series = x * np.float32(1 / 24) + x * x * np.float32(1 / 120) + np.float32(1 / 6)
-    decay = one / (one + x * (one + x * (np.float32(0.5) + x * series)))
-    decay *= decay
-    decay *= decay
-    decay *= decay
-    decay *= decay
-    value = (one + distance + distance * distance * np.float32(1 / 3)) * decay
-    return value, np.float32(-5 / 6) * (one + distance) * decay
-
-
-@kernel
-def _factorise(columns: Floats, weights: Floats, scales: Floats) -> tuple[Floats, Floats]:
-    """The inverse of the covariance's Cholesky factor, and the kernel's slope at each pair."""
-    dimensions, count = columns.shape
-    factor, slopes = np.zeros((count, count)), np.zeros((count, count))
-    whitener = np.zeros((count, count))
-    for i in range(count):
-        for column in range(dimensions):
-            weight, value, scale = weights[column], columns[column, i], scales[column]
-            for j in range(i):
-                factor[i, j] += weight * gap(columns[column, j], value, scale)
-        for j in range(i):
-            factor[i, j], slopes[i, j] = _matern(factor[i, j])
-        # With the first i rows inverted, the next row of the factor is a plain product.
-        remainder = 1.0 + weights[dimensions]
-        for j in range(i):
-            entry = 0.0
-            for k in range(j + 1):
-                entry += whitener[j, k] * factor[i, k]
-            remainder -= entry * entry
-            for k in range(j + 1):
-                whitener[i, k] -= entry * whitener[j, k]
-        whitener[i, i] = 1.0
-        # A row that rounding has made impossible is left out.
-        inverse = remainder**-0.5 if remainder > weights[dimensions] / 2 else 0.0
-        for k in range(i + 1):
-            whitener[i, k] *= inverse
-    return whitener, slopes
-
-
-@kernel
-def _gradient(
-    columns: Floats,
-    residuals: Floats,
-    whitener: Floats,
-    slopes: Floats,
-    weights: Floats,
-    scales: Floats,
+def _mean(
+    view: View, known: Floats, weights: Floats, scales: Floats, means: Floats, solved: Floats, points: Floats
 ) -> Floats:
-    """The slope of the log marginal likelihood in the log of each weight, at the best amplitude."""
-    dimensions, count = columns.shape
-    solved, energy = np.zeros(count), 1e-12
-    for i in range(count):
-        whitened = 0.0
-        for k in range(i + 1):
-            whitened += whitener[i, k] * residuals[k]
-        energy += whitened * whitened
-        for k in range(i + 1):
-            solved[k] += whitened * whitener[i, k]
-    gradient, pull = np.zeros(dimensions + 1), np.zeros(count)
-    for i in range(count):
-        # Row i of (a aᵀ / amplitude - K⁻¹): Rasmussen and Williams, equation 5.9.
-        for j in range(i + 1):
-            pull[j] = solved[i] * solved[j] * count / energy
-        for k in range(i, count):
-            entry = whitener[k, i]
-            for j in range(i + 1):
-                pull[j] -= entry * whitener[k, j]
-        gradient[dimensions] += pull[i] * weights[dimensions] / 2
-        for column in range(dimensions):
-            total, value, scale = 0.0, columns[column, i], scales[column]
-            for j in range(i):
-                total += pull[j] * slopes[i, j] * gap(columns[column, j], value, scale)
-            gradient[column] += total * weights[column]
-    return gradient
+    inputs = view(points)
+    return means @ inputs + covariance.covariances(inputs, known, weights, scales, False)[0] @ solved
 
 
 @kernel
-def _predict(
-    candidates: Singles,
-    columns: Singles,
-    whitener: Singles,
-    whitened: Singles,
-    weights: Singles,
-    scales: Singles,
-) -> tuple[Floats, Floats]:
-    dimensions, count = candidates.shape
-    covariances = np.zeros((len(whitener), count), np.float32)
-    projection = np.zeros(count, np.float32)
-    mean, deviation = np.zeros(count), np.zeros(count)
-    for i in range(len(whitener)):
-        for column in range(dimensions):
-            weight, value, scale = weights[column], columns[column, i], scales[column]
-            for index in range(count):
-                covariances[i, index] += weight * gap(candidates[column, index], value, scale)
-        for index in range(count):
-            covariances[i, index] = _matern(covariances[i, index])[0]
-        for j in range(i + 1):
-            entry = whitener[i, j]
-            for index in range(count):
-                projection[index] += entry * covariances[j, index]
-        for index in range(count):
-            mean[index] += whitened[i] * projection[index]
-            deviation[index] += projection[index] ** 2
-            projection[index] = 0
-    for index in range(count):
-        deviation[index] = max(1.0 - deviation[index], 0.0) ** 0.5
-    return mean, deviation
+def _likeliest_warp(
+    whitener: Floats, inputs: Floats, means: Floats, targets: Floats, log_densities: Floats
+) -> tuple[int, float, float, Floats]:
+    """Its row, its likeliest unit, their log likelihood, and the whitened residuals."""
+    count = targets.shape[1]
+    prior_mean = np.zeros((1, count))
+    for row in range(len(means)):
+        for i in range(count):
+            prior_mean[0, i] += means[row] * inputs[row, i]
+    expected = covariance.whiten(whitener, prior_mean)[0]
+    whitened, freedom = covariance.whiten(whitener, targets), max(count - 1, 1)
+    best, best_unit, top = 0, 1.0, -np.inf
+    for warp in range(len(targets)):
+        energy = agreement = 0.0
+        for i in range(count):
+            energy += whitened[warp, i] ** 2
+            agreement += whitened[warp, i] * expected[i]
+        root = math.sqrt(agreement**2 + 4 * energy * freedom)
+        unit = (agreement + root) / (2 * energy) if energy else 1.0
+        score = unit * (agreement - unit * energy / 2) + freedom * math.log(unit)
+        if score + log_densities[warp] > top:
+            best, best_unit, top = warp, unit, score + log_densities[warp]
+    for i in range(count):
+        top += math.log(whitener[i, i]) - expected[i] ** 2 / 2
+        expected[i] = best_unit * whitened[best, i] - expected[i]
+    return best, best_unit, top, expected
+
+
+@kernel
+def _climb(shifts: Floats, steps: Floats, spreads: Floats, owners: Ints, gradient: Floats) -> None:
+    """One step of Rprop, which needs only the sign of each slope."""
+    slopes = np.zeros(len(shifts))
+    for term in range(len(owners)):
+        for owner in owners[term]:
+            slopes[owner] += gradient[term]
+    for index in range(len(shifts)):
+        if spreads[index]:
+            slope = slopes[index] - shifts[index] / spreads[index] ** 2
+            size = abs(steps[index]) * (1.3 if slope * steps[index] > 0 else 0.5)
+            size = min(max(size, 0.05), 0.8) if abs(slope) > 1e-6 else 0.0
+            steps[index] = size if slope > 0 else -size
+            shifts[index] = min(max(shifts[index] + steps[index], -14.0), 9.0)

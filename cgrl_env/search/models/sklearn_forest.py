@@ -14,7 +14,7 @@ class SklearnForest:
         self._stream = stream
         self._trees: list[Any] = []
 
-    def fit(self, points: Floats, targets: Floats, pending: Floats, focus: Floats) -> None:
+    def fit(self, points: Floats, targets: Floats) -> None:
         from sklearn.ensemble import RandomForestRegressor
 
         forest = RandomForestRegressor(self._size, random_state=below(self._stream, 2**31))

@@ -1,13 +1,20 @@
 """The first points of a search, before there is anything to model."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from cgrl_env.search.distance import nearest
+from cgrl_env.jit import Floats
+from cgrl_env.search.acquisition import best_candidate
+from cgrl_env.search.distance import SAME, nearest
+from cgrl_env.search.models.prior_view import PriorView
 from cgrl_env.search.pool import Kind, Pool, PoolBuilder
+from cgrl_env.search.region import Region
 from cgrl_env.search.stages.stage import Proposal, Step
 
 _DRAWS = 64
 _CONTENDERS = 10  # with more, the farthest would always be a corner
+_PORTFOLIO_REFINEMENTS = 4
 
 
 class CenterItself:
@@ -34,8 +41,10 @@ class InitialDesign:
     def propose(self, step: Step) -> Proposal | None:
         space, known, region = step.space, step.known, step.region
         draws = step.rng.random((_DRAWS, len(space)))
-        if not len(known):
-            draws[:, ~space.categorical] = 0.5
+        reach = step.settings.design_reach if len(known) else 0.0
+        numeric = ~space.categorical & ~(space.has_children & (space.levels > 0) & bool(reach))
+        if reach < 1:
+            draws[:, numeric] = 0.5 + reach * (draws[:, numeric] - 0.5)
         if region:
             draws = region.low + draws * (region.high - region.low)
         points, active, allowed = space.legalise(draws)
@@ -45,3 +54,38 @@ class InitialDesign:
         points = points[rarity >= 0.95 * rarity.max(initial=0)][:_CONTENDERS]
         order = np.argsort(-nearest(points, known, space.distance_scales), kind="stable")
         return step.first_new(Pool(points[order], np.full(len(points), Kind.RANDOM)))
+
+
+class Portfolio:
+    """The point that adds most, on a prior's tasks, to the points so far.
+
+    The initial design picks the branch, and the values of whatever the prior doesn't know.
+    """
+
+    def __init__(self, priors: Sequence[PriorView]) -> None:
+        self._priors = priors
+
+    def is_due(self, step: Step) -> bool:
+        return not step.can_screen and len(step.trials) < step.settings.initial_design
+
+    def propose(self, step: Step) -> Proposal | None:
+        prior, space = self._priors[len(step.trials) % len(self._priors)], step.space
+        design = InitialDesign().propose(step)
+        if not design or not (branch := prior.branch_of(design.point)):
+            return design
+        low, high = step.region or (0.0, 1.0)
+        region = Region(*(np.where(branch.columns, end, design.point) for end in (low, high)))
+        earlier = step.known[prior.members(step.known)[prior.branches.index(branch)]]
+        best = branch.log_regrets(earlier).min(axis=0, initial=np.inf)
+
+        def score(candidates: Floats) -> Floats:
+            regrets = branch.log_regrets(candidates)
+            # Of two that add nothing, the better all-rounder wins.
+            scores = -np.minimum(regrets, best).mean(axis=1) - 0.02 * regrets.mean(axis=1)
+            is_new = nearest(candidates, step.known, space.distance_scales) > SAME
+            return np.where(is_new, scores, -np.inf)
+
+        builder = PoolBuilder(space, region, step.stream)
+        pool = builder.around(branch.winners[0], branch.winners, step.settings.pool_size)
+        points = best_candidate(score, pool, builder, _PORTFOLIO_REFINEMENTS).points
+        return Proposal(points[0], Kind.CENTER) if len(points) else design

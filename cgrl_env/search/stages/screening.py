@@ -1,6 +1,6 @@
 """The usual step: a mixed pool around the center, and the surrogate's pick from it."""
 
-from cgrl_env.search.acquisition import Acquisition
+from cgrl_env.search.acquisition import Acquisition, best_candidate
 from cgrl_env.search.beliefs import Beliefs
 from cgrl_env.search.pool import Kind, PoolBuilder
 from cgrl_env.search.region import Region
@@ -21,19 +21,21 @@ def screen(step: Step, region: Region | None, progress: float, follow: bool) -> 
     """The best new candidate in `region`, around the step's center if that is to be followed."""
     settings, ranking, beliefs = step.settings, step.ranking, step.beliefs
     rows = step.rows_inside(region) if region else ranking.order
-    elites = ranking.points[(rows if len(rows) else ranking.order)[:_ELITES]]
+    rows = (rows if len(rows) else ranking.order)[:_ELITES]
+    elites = ranking.points[rows]
     builder = PoolBuilder(step.space, region, step.stream)
     if beliefs is None:
         pool = builder.around(step.center, elites, settings.pool_size)
         return step.first_new(pool.take(step.rng.permutation(len(pool.kinds))))
-    beliefs.update(ranking, step.known[len(ranking.points) :], focus=elites[0])
+    beliefs.update(ranking, step.known[len(ranking.points) :], focus=rows[0])
     center = step.center if follow and not _misleads(step, beliefs) else elites[0]
     beta = settings.beta_start + progress * (settings.beta_end - settings.beta_start)
-    acquisition = Acquisition(
-        beliefs, step.known, step.space.distance_scales, settings.alpha, beta, settings.gamma
-    )
+    # Under noise, the best trial was partly lucky: its mean is the level to beat.
+    level = beliefs.predict(elites)[0].min() if settings.acquisition == "improvement" else None
+    weights = settings.alpha, beta, settings.gamma
+    acquisition = Acquisition(beliefs, step.known, step.space.distance_scales, *weights, level)
     pool = builder.around(center, elites, settings.pool_size)
-    best = acquisition.best(pool, builder, settings.refinements)
+    best = best_candidate(acquisition, pool, builder, settings.refinements)
     if not len(best.kinds):
         return None
     step.center = center

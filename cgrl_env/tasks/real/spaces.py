@@ -76,6 +76,24 @@ WIDE_SPACES = {
     ),
 }
 
+_NO_SAMPLING = {"subsample": 1, "colsample_bytree": 1, "reg_alpha": 0}
+DEFAULTS: dict[str, Config] = {
+    "lightgbm": _NO_SAMPLING
+    | {"n_estimators": 100, "learning_rate": 0.1, "max_depth": 20, "reg_lambda": 0}
+    | {"num_leaves": 31, "min_child_samples": 20},
+    "xgboost": _NO_SAMPLING
+    | {"n_estimators": 100, "learning_rate": 0.3, "max_depth": 6, "reg_lambda": 1}
+    | {"min_child_weight": 1, "gamma": 0},
+    "histogram-boosting": {"max_iter": 100, "learning_rate": 0.1, "max_depth": 20}
+    | {"max_leaf_nodes": 31, "min_samples_leaf": 20, "max_features": 1, "l2_regularization": 0},
+    "random-forest": {"n_estimators": 100, "max_depth": 50, "min_samples_leaf": 1}
+    | {"min_samples_split": 2, "max_features": 0.5, "bootstrap": True},
+    "svm": {"C": 1, "kernel": "rbf", "gamma": 0.08, "degree": 3, "epsilon": 0.1},
+    "mlp": {"epochs": 12, "learning_rate": 1e-3, "weight_decay": 0.01, "dropout": 0}
+    | {"batch_size": 64, "width": 64, "depth": 2},
+}
+"""Each library's defaults, or the nearest values that the wide space can hold."""
+
 
 class UserSpace(NamedTuple):
     model: str

@@ -5,85 +5,72 @@ from collections.abc import Sequence
 import numpy as np
 
 from cgrl_env.jit import Floats, Ints
+from cgrl_env.search.models.cold_view import ColdView
+from cgrl_env.search.models.gaussian_process import GaussianProcess
+from cgrl_env.search.models.terms import Group, Term, View
+from cgrl_env.search.warps import Warps, relative_gaps
 from cgrl_env.space import Space
-from cgrl_env.tasks.recorded.process import Surface, fit_covariance
 from cgrl_env.tasks.recorded.records import Study
 
-# A Gaussian process costs the cube of its trials, so each part sees at most so many.
-_COVARIANCE_STUDIES, _COVARIANCE_TRIALS = 12, 600
-_SHARED_TRIALS = 1_500
-_OWN_TRIALS = 200
+# A Gaussian process costs the cube of its trials, so each fit sees at most so many.
+_WEIGHT_TRIALS, _OWN_TRIALS, _OTHERS_TRIALS, _OTHERS = 500, 250, 700, 12
+_ROUNDS = 30
 _TYPICAL_QUANTILE = 0.85  # most of a tuner's trials are near its best, so a high one is typical
-_CUT_OFF = 2.0
-_CATEGORY_STEP = 0.5**0.5  # two categories are as far apart as the ends of a range
+_FLOOR = 0.15  # the process models log(relative gap + _FLOOR)
+_STUDY_WEIGHT, _STUDY_OFFSET = 0.3, 0.3
+_CHUNK = 512
+
+
+class _StudiesView:
+    """A view of points whose last column is their study's slot, which acts as a category."""
+
+    def __init__(self, view: View) -> None:
+        self._view = view
+        own = [Term(_STUDY_WEIGHT, Group.STUDIES, 1.0), *[Term(_STUDY_OFFSET)] * (1 + _OTHERS)]
+        self.terms = own + view.terms
+
+    def __call__(self, points: Floats) -> Floats:
+        slots, rest = points[:, -1], np.ascontiguousarray(points[:, :-1])
+        return np.vstack([slots, np.arange(1 + _OTHERS)[:, None] == slots, self._view(rest)])
 
 
 class JointModel:
-    def __init__(self, space: Space, studies: Sequence[Study]) -> None:
-        rng = np.random.default_rng(0)
-        self._categories = np.where(space.categorical, space.levels, 0)
-        features, targets = [], []
-        for study in studies:
-            rows = _thin_out(study.losses, _OWN_TRIALS, rng)
-            points, active = space.placed(study.numbers[rows])
-            unknown = active & np.isnan(study.numbers[rows])
-            features.append(self._features(np.where(unknown, np.nan, points)))
-            targets.append(comparable(study.losses)[rows])
-        pooled = np.concatenate(targets)
-        self._mean, self._unit = float(pooled.mean()), float(pooled.std()) or 1.0
-        targets = [(target - self._mean) / self._unit for target in targets]
+    """Each study's model sees its own trials and those of some others, through `view`."""
 
-        def pool(indices: Ints, size: int) -> tuple[Floats, Floats, Ints]:
-            """About `size` trials, in equal shares from those studies."""
-            parts = [(i, _thin_out(targets[i], -(-size // len(indices)), rng)) for i in indices]
-            return (
-                np.vstack([features[index][rows] for index, rows in parts]),
-                np.concatenate([targets[index][rows] for index, rows in parts]),
-                np.concatenate([np.full(len(rows), index) for index, rows in parts]),
-            )
+    def __init__(self, space: Space, studies: Sequence[Study], view: View | None = None) -> None:
+        rng, trials = np.random.default_rng(0), [_trials(space, study) for study in studies]
+        process = GaussianProcess(_StudiesView(view or ColdView(space)))
+        self._level = float(np.mean([targets.mean() for _, targets in trials]))
 
-        owners = np.repeat(np.arange(len(space)), np.maximum(self._categories, 1))
-        chosen = rng.permutation(len(studies))[:_COVARIANCE_STUDIES]
-        some = pool(chosen, _COVARIANCE_TRIALS)
-        covariance = fit_covariance(*some, owners)
-        self._stretch = covariance.stretch
-        many, their_targets, their_studies = pool(np.arange(len(studies)), _SHARED_TRIALS)
-        inputs = many * self._stretch
-        weights = covariance.weights(inputs, their_targets, their_studies)
-        self._shared = Surface(inputs, covariance.shared * weights)
-        self._own = []
-        for own_features, target in zip(features, targets, strict=True):
-            inputs, alone = own_features * self._stretch, np.zeros(len(target), int)
-            weights = covariance._replace(shared=0).weights(
-                inputs, target - self._shared(inputs), alone
-            )
-            offset = covariance.offset * weights.sum()
-            self._own.append((Surface(inputs, covariance.own * weights), offset))
+        def fit(chosen: Sequence[int], sizes: Sequence[int], rounds: int) -> None:
+            points, targets = [], []
+            for slot, (index, size) in enumerate(zip(chosen, sizes, strict=False)):
+                rows = _thin_out(trials[index][1], size, rng)
+                points.append(np.column_stack([trials[index][0][rows], np.full(len(rows), slot)]))
+                targets.append(trials[index][1][rows] - self._level)
+            process.fit(process.view(np.vstack(points)), Warps.only(np.concatenate(targets)), rounds)
+
+        some = rng.permutation(len(studies))[:_OTHERS].tolist()
+        fit(some, [_WEIGHT_TRIALS // len(some)] * len(some), _ROUNDS)
+        self._means = []
+        for index in range(len(studies)):
+            others = [i for i in rng.permutation(len(studies))[: 1 + _OTHERS] if i != index]
+            sizes = [_OTHERS_TRIALS // max(len(others), 1)] * _OTHERS
+            fit([index, *others], [_OWN_TRIALS, *sizes], rounds=0)
+            self._means.append(process.mean_function())
 
     def predict(self, study: int, points: Floats) -> Floats:
-        """That study's loss at each legal point, on the scale of `comparable`."""
-        inputs = self._features(points) * self._stretch
-        own, offset = self._own[study]
-        return self._mean + self._unit * (self._shared(inputs) + own(inputs) + offset)
-
-    def _features(self, points: Floats) -> Floats:
-        """A category is one-hot. An unknown number is in the middle, and a category is none."""
-        blocks = [
-            _CATEGORY_STEP * (np.floor(column * levels) == np.arange(levels))
-            if levels
-            else np.where(np.isnan(column), 0.5, column)
-            for column, levels in zip(points.T[..., None], self._categories, strict=True)
-        ]
-        return np.hstack(blocks)
+        """That study's loss at legal points: 0 at its best trial, and 1 at a typical poor one."""
+        points = np.column_stack([points, np.zeros(len(points))])
+        chunks = np.split(points, range(_CHUNK, len(points), _CHUNK))
+        return np.exp(self._level + np.concatenate(list(map(self._means[study], chunks)))) - _FLOOR
 
 
-def comparable(losses: Floats) -> Floats:
-    """0 at a study's best loss and 1 at a typical poor one, with outliers cut off."""
-    gaps = losses / 2 - losses.min() / 2  # halved, so that nothing overflows
-    if not gaps.any():
-        return gaps
-    typical = np.quantile(gaps[gaps > 0], _TYPICAL_QUANTILE, method="lower")
-    return np.minimum(gaps, _CUT_OFF * typical) / typical
+def _trials(space: Space, study: Study) -> tuple[Floats, Floats]:
+    """Points and targets. A trial that was stopped counts as a typical poor one."""
+    gaps = np.append(relative_gaps(study.losses, _TYPICAL_QUANTILE), np.ones(len(study.stopped)))
+    numbers = np.vstack([study.numbers, study.stopped.reshape(-1, len(space))])
+    return space.placed(numbers)[0], np.log(gaps + _FLOOR)
 
 
 def _thin_out(losses: Floats, size: int, rng: np.random.Generator) -> Ints:

@@ -1,7 +1,7 @@
 """Models of past studies as the instances of a task family."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from cgrl_env.errors import InputError, require_known
 from cgrl_env.jit import Floats
+from cgrl_env.search.models.prior_view import PriorView
 from cgrl_env.tasks.recorded.model import JointModel
 from cgrl_env.tasks.recorded.records import Records, Study
 from cgrl_env.tasks.survey import Survey, survey
@@ -34,6 +35,7 @@ class RecordedTask(VectorTask):
     Args:
         records: from `cgrl.read_runs`, or the `records.npz` of a run folder.
         held_out: the studies of the test split. Each is modelled alone, and informs no other.
+        base: priors in the records' space. The first fills the gaps that all studies leave.
     """
 
     options = ("records", "held_out")
@@ -42,6 +44,7 @@ class RecordedTask(VectorTask):
         self,
         records: Records | str | os.PathLike[str] | None = None,
         held_out: Collection[str] = (),
+        base: Sequence[PriorView] = (),
     ) -> None:
         if records is None:
             raise InputError(
@@ -54,7 +57,8 @@ class RecordedTask(VectorTask):
         self.space = space = records.space
         self.studies = records.without(held_out).studies
         """Those that aren't held out."""
-        joint = JointModel(space, self.studies)
+        self.base = base
+        joint = JointModel(space, self.studies, base[0] if base else None)
         self._instances = {s.name: _Instance(s, joint, i) for i, s in enumerate(self.studies)}
         rng, resampled = np.random.default_rng(0), []
         lacking = max(_TRAINING_INSTANCES - len(self.studies), 0)
@@ -74,7 +78,7 @@ class RecordedTask(VectorTask):
         for study in records.studies:
             if study.name in held_out:
                 self._instances[study.name] = _Instance(study, JointModel(space, [study]), 0)
-        self.fingerprint = f"{records.digest()} {sorted(held_out)}"
+        self.fingerprint = f"{records.digest()} {sorted(held_out)} {len(base)}"
 
     def losses(self, instance: str, points: Floats) -> Floats:
         _, model, place, shift = self._instances[instance]

@@ -14,7 +14,7 @@ from optuna.trial import FrozenTrial, TrialState
 from sklearn.base import clone
 from sklearn.utils import check_random_state
 
-from cgrl.advice.policy import PolicySource
+from cgrl.advice.sources import AUTO, PolicySource
 from cgrl.integrations.sklearn.kept_fits import Problem, candidates, fits_of, keep_fits, problem_of
 from cgrl.integrations.sklearn.private import BatchSearchCV, Candidate, Evaluate
 from cgrl.integrations.sklearn.spaces import read_space
@@ -41,7 +41,7 @@ class CGRLSearchCV(BatchSearchCV):
     All candidates are compared on the same folds.
 
     Args:
-        policy: a shipped policy's name, or a policy file.
+        policy: as for `cgrl.Optimizer`. After `fit`, `knowledge_` says which priors were used.
         storage: as for `cgrl.minimize`. Each candidate is kept there.
         study_name: the study to resume or share there. Without it, each `fit` starts a new one,
             and leaves its name in `study_name_`.
@@ -62,7 +62,7 @@ class CGRLSearchCV(BatchSearchCV):
         random_state: Any = None,
         error_score: float | str = np.nan,
         return_train_score: bool = False,
-        policy: PolicySource | None = None,
+        policy: PolicySource | None = AUTO,
         storage: Any = None,
         study_name: str | None = None,
     ) -> None:
@@ -119,6 +119,7 @@ class CGRLSearchCV(BatchSearchCV):
             ):
                 raise other_search(study, "is of another estimator, data, folds or scoring")
             unscored = self._run(queue, evaluate_configs, problem)
+        self.knowledge_ = sampler.knowledge
         _require_problem(study, queue.log.finished, problem)  # another worker may have joined
         rows = candidates(queue.log.finished, space) + unscored
         if not rows:

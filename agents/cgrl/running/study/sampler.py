@@ -13,8 +13,9 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution
 from optuna.samplers import BaseSampler
 from optuna.trial import FrozenTrial, TrialState
 
-from cgrl.advice.policy import PolicySource, as_policy
-from cgrl.optimizer import AdvisedSearch
+from cgrl.advice.policy import Policy
+from cgrl.advice.sources import AUTO, PolicySource, as_advice
+from cgrl.optimizer import AdvisedSearch, announce
 from cgrl.running.study.labels import Labels
 from cgrl.running.study.log import refuse_constraints
 from cgrl.running.study.private import contains, fixed_by_sampler
@@ -46,7 +47,7 @@ class StudySampler(BaseSampler):
     def __init__(
         self,
         seed: int | None = None,
-        policy: PolicySource | None = None,
+        policy: PolicySource | None = AUTO,
         *,
         budget: int | None = None,
         space: Any = None,
@@ -56,11 +57,14 @@ class StudySampler(BaseSampler):
         search_settings(**settings)  # a bad one is refused before the first trial
         self._seed = int(np.random.default_rng(seed).integers(2**63))
         self._goal = Goal(budget)
-        self._policy = as_policy(policy)
+        self._policy = as_advice(policy)
         self._settings = settings
-        self._is_strict = bool(self._policy and not self._policy.adapts)
-        self._space = self._policy.space if self._policy and self._is_strict else None
-        self._labels = Labels(self._policy.space if self._policy else None)
+        own = self._policy if isinstance(self._policy, Policy) else None
+        self._is_strict = bool(own and own.is_strict)
+        self._space = own.space if own and own.is_strict else None
+        self._labels = Labels(own.space if own else None)
+        self.knowledge = ""
+        """The priors in use, and the parameters that each knows. Empty for a cold start."""
         if space is not None:
             given = self._policy.fit(as_space(space)) if self._policy else as_space(space)
             self._labels = Labels(given)
@@ -106,6 +110,7 @@ class StudySampler(BaseSampler):
             search = self._follow(study)
             if trial.number not in self._plans:
                 search.update()
+                self._note_knowledge(search)
                 fixed = fixed_by_sampler(study) | trial.system_attrs.get("fixed_params", {})
                 self._plans[trial.number] = _Plan(self._labels.config(fixed))
             plan = self._plans[trial.number]
@@ -161,6 +166,12 @@ class StudySampler(BaseSampler):
             self._search = StudySearch(study, self._space, new_search, self._labels)
         return self._search
 
+    def _note_knowledge(self, search: StudySearch) -> None:
+        """A space that unfolds is announced again only when another model comes to light."""
+        if search.knowledge.count(";") > self.knowledge.count(";") or not self.knowledge:
+            announce(search.knowledge)
+        self.knowledge = search.knowledge
+
     def _value(
         self, search: StudySearch, plan: _Plan, trial: FrozenTrial, name: str, asked: Any
     ) -> Any:
@@ -192,9 +203,12 @@ class StudySampler(BaseSampler):
         others may take that too."""
         rng = np.random.default_rng([self._seed, trial.number, *name.encode()])
         alone = Space({name: parameter})
-        is_opening = self._policy and self._policy.adapts and trial.number < self._policy.opening
-        if is_opening and (advice := search.first_advice(alone, trial.number)) is not None:
-            return alone.decode(advice)[name]
+        if self._policy:
+            earlier = {n: from_distribution(d) for n, d in trial.distributions.items()}
+            seed = int(rng.integers(2**63))
+            advice = search.first_advice(Space(earlier | {name: parameter}), trial, seed)
+            if name in advice:
+                return advice[name]
         middle = len(search.log.unfinished) == 1 and not alone.categorical[0]
         return alone.decode(np.array([0.5 if middle else rng.random()]))[name]
 

@@ -46,6 +46,10 @@ class StudySearch:
         """Plans that a range which depends on other parameters ruled out. They count as pending,
         or the surrogate would stay curious about them for ever."""
 
+    @property
+    def knowledge(self) -> str:
+        return self._search.knowledge if self._search else ""
+
     def models(self, name: str) -> bool:
         return self._search is not None and name in self._search.space.parameters
 
@@ -111,12 +115,23 @@ class StudySearch:
                 break
         return config, is_new
 
-    def first_advice(self, space: Space, number: int) -> Floats | None:
-        """A policy's opening for that trial, on parameters that the search doesn't have yet."""
-        search = self._new_search(space, seed=number)
-        for _ in range(number):
-            search.start(search.incumbent)
-        return search.advice.center(search) if search.advice else None
+    def first_advice(self, space: Space, trial: FrozenTrial, seed: int) -> Config:
+        """What advice there is for the last parameter of `space`, which the search doesn't have
+        yet. The others are those that the trial has so far."""
+        search, name = self._new_search(space, seed=seed), space.names[-1]
+        advice, region = search.advice, _region(space, trial.params, {})
+        if advice and trial.number < advice.opening_in(space):
+            for _ in range(trial.number):
+                search.start(search.incumbent)
+            if (center := advice.center(search)) is not None:
+                return space.decode(center)
+        if not any(name in branch.names for view in search.priors for branch in view.branches):
+            return {}
+        # Workers that start together must not all take the best first guess.
+        for other in self._others(trial.number):
+            if name in (config := self._config(other)):
+                search.start(space.placed(space.config_numbers(config))[0][0])
+        return space.decode(search.propose(region=region).point)
 
     def has_new_point(self) -> bool:
         if self._search:

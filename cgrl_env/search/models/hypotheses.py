@@ -1,0 +1,52 @@
+"""Several views of one space, each with its Gaussian process, weighed by their evidence."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from cgrl_env.jit import Floats
+from cgrl_env.search.draws import Stream, uniform
+from cgrl_env.search.models.covariance import thin_out
+from cgrl_env.search.models.gaussian_process import GaussianProcess
+from cgrl_env.search.models.terms import View
+from cgrl_env.search.warps import Warps
+
+MAX_POINTS = 100
+_MAX_PENDING = 64
+_FIRST_ROUNDS, _ROUNDS = 12, 3
+_PRIOR_LOG_ODDS = 3.0  # of each other view against the cold one
+_TEMPERATURE = 1.0
+
+
+class Hypotheses:
+    """Each fit draws the one that predicts. The first view is the cold one."""
+
+    def __init__(self, views: Sequence[View], stream: Stream) -> None:
+        self.processes = [GaussianProcess(view) for view in views]
+        self.chosen = self.processes[0]
+        self.chances = np.full(len(views), 1 / len(views))
+        self._stream, self._fitted = stream, 0
+
+    def fit(self, points: Floats, warps: Warps, pending: Floats, focus: int) -> Floats:
+        """Returns the targets that it predicts. Most candidates will be near the row `focus`."""
+        cold, kept, count = self.processes[0], warps, len(points)
+        if count > MAX_POINTS:
+            rows = thin_out(cold.view(points), focus, MAX_POINTS, cold.weights, cold.scales)
+            points, kept = points[rows], warps.take(rows)
+        if len(pending):
+            points = np.vstack([points, pending[-_MAX_PENDING:]])
+        rounds = _ROUNDS if count < MAX_POINTS / 2 else 1
+        for process in self.processes:
+            process.fit(process.view(points), kept, rounds if self._fitted else _FIRST_ROUNDS)
+        self._fitted = count
+        if len(self.processes) > 1:
+            logs = np.array([process.evidence for process in self.processes]) / _TEMPERATURE
+            logs[0] -= _PRIOR_LOG_ODDS
+            odds = np.exp(logs - logs.max())
+            self.chances = odds / odds.sum()
+            drawn = self.chances.cumsum()[:-1].searchsorted(uniform(self._stream))
+            self.chosen = self.processes[drawn]
+        return warps.targets[self.chosen.warp]
+
+    def predict(self, candidates: Floats) -> tuple[Floats, Floats]:
+        return self.chosen.predict(candidates)

@@ -1,0 +1,79 @@
+"""Fitting one network to the regrets of many tasks, so that each fills the gaps of the others."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from cgrl_env.jit import Floats
+from cgrl_env.search.models.network import Layer
+from cgrl_env.search.models.prior import FLOOR, Features, Prior
+from cgrl_env.space import Space
+
+UPDATES = 3_000
+_WIDTHS = (64, 64, 20)  # the last is the rank of the tasks' differences
+_BATCH, _RATE, _DECAY = 256, 8e-3, 0.05
+_HEAD_PENALTY = 3e-3  # on how far a task strays from the mean of all
+_WORST = 3.0
+
+
+def fit_prior(
+    space: Space, numbers: Floats, regrets: Floats, defaults: Floats, updates: int = UPDATES
+) -> Prior:
+    """`regrets` has a row for each of `numbers`, a column for each task, and NaN for no record."""
+    rng = np.random.default_rng(0)
+    features = Features(space)(numbers)
+    is_known = ~np.isnan(regrets)
+    targets = np.log(np.nan_to_num(regrets).clip(0, _WORST) + FLOOR).astype(np.float32)
+    # Each task counts alike, and its good configurations count more than its poor ones.
+    importance = is_known / (1 + np.exp(targets)) / is_known.sum(axis=0)
+    importance = (importance * (len(numbers) / importance.sum())).astype(np.float32)
+
+    sizes = [features.shape[1], *_WIDTHS, regrets.shape[1]]
+    shapes = [(outputs, inputs + 1) for inputs, outputs in pairwise(sizes)]  # the bias comes last
+    ends = np.cumsum([rows * columns for rows, columns in shapes])
+    flat, gradient, momentum, power = np.zeros((4, ends[-1]), np.float32)
+    matrices, slopes = (
+        [part.reshape(shape) for part, shape in zip(np.split(whole, ends[:-1]), shapes, strict=True)]
+        for whole in (flat, gradient)
+    )
+    for matrix in matrices[:-1]:
+        matrix[:] = rng.normal(0, (1.5 * matrix.shape[1]) ** -0.5, matrix.shape)
+    head, hidden = matrices[-1], len(_WIDTHS) - 1
+    head[:, 0], head[:, -1] = 1, targets[is_known].mean()
+    head += rng.normal(0, 0.02, head.shape)
+
+    for update in range(1, updates + 1):
+        rows = rng.integers(len(features), size=_BATCH)
+        values, inputs, gains = features[rows], [], []
+        for index, matrix in enumerate(matrices):
+            inputs.append(values)
+            values = values @ matrix[:, :-1].T + matrix[:, -1]
+            if index < hidden:
+                gate = np.tanh(values)
+                gains.append((1 + gate) * (1 + values * (1 - gate)))
+                values = values * (1 + gate)
+        # Clipped errors keep a diverged run from bending its surroundings.
+        error = (values - targets[rows]).clip(-1, 1) * importance[rows] / _BATCH
+        for index in reversed(range(len(matrices))):
+            error = error * gains[index] if index < hidden else error
+            slopes[index][:, :-1], slopes[index][:, -1] = error.T @ inputs[index], error.sum(axis=0)
+            error = error @ matrices[index][:, :-1]
+        slopes[-1] += _HEAD_PENALTY / len(head) * (head - head.mean(axis=0))
+        # AdamW, with a rate that falls linearly.
+        rate = _RATE * min(update / 50, 1 - (update - 1) / updates)
+        momentum += 0.1 * (gradient - momentum)
+        power += 0.01 * (gradient * gradient - power)
+        flat -= rate * (momentum / (np.sqrt(power) + 1e-8) + _DECAY * flat)
+    layers = [
+        Layer(matrix[:, :-1].copy(), matrix[:, -1].copy(), "swish" if i < hidden else "identity")
+        for i, matrix in enumerate(matrices)
+    ]
+    return Prior(space, layers, defaults)
+
+
+def side_by_side(tasks: list[tuple[Floats, Floats]]) -> tuple[Floats, Floats]:
+    """The arrays for `fit_prior`, from each task's own numbers and regrets."""
+    owners = np.repeat(np.arange(len(tasks)), [len(regrets) for _, regrets in tasks])
+    table = np.full((len(owners), len(tasks)), np.nan, np.float32)
+    table[np.arange(len(owners)), owners] = np.concatenate([regrets for _, regrets in tasks])
+    return np.vstack([numbers for numbers, _ in tasks]), table
