@@ -14,7 +14,7 @@ from cgrl.advice.sources import AUTO, PolicySource, as_advice
 from cgrl.spaces import as_space
 from cgrl_env.errors import InputError
 from cgrl_env.jit import Floats
-from cgrl_env.search import Goal, Kind, Search, search_settings
+from cgrl_env.search import Goal, Kind, Search, SearchSettings, search_settings
 from cgrl_env.search.region import Region
 from cgrl_env.search.stages.stage import Proposal
 from cgrl_env.space import Config, Space
@@ -28,11 +28,12 @@ class AdvisedSearch(Search):
     def __init__(
         self, space: Space, goal: Goal, seed: int | None, advice: Advice | None, **settings: Any
     ) -> None:
-        chosen = search_settings(**settings)
-        views = advice.views(space) if advice and settings.get("preset") != "paper" else []
+        chosen, is_paper = search_settings(**settings), settings.get("preset") == "paper"
+        views = advice.views(space) if advice and not is_paper else []
         opening = advice.opening_in(space) if advice and chosen.center == "policy" else 0
         if opening := opening or max((view.opening for view in views), default=0):
-            chosen = search_settings(**{"initial_design": opening} | settings)
+            controls = 0 if is_paper else SearchSettings.initial_design
+            chosen = search_settings(**{"initial_design": opening, "controls": controls} | settings)
         super().__init__(space, goal, chosen, seed, views)
         self.advice = advice
         self.knowledge = describe(views)

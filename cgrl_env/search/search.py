@@ -15,7 +15,7 @@ from cgrl_env.search.region import Region
 from cgrl_env.search.settings import SearchSettings
 from cgrl_env.search.stages.detour import Detour
 from cgrl_env.search.stages.last_resort import any_point
-from cgrl_env.search.stages.opening import CenterItself, InitialDesign, Portfolio
+from cgrl_env.search.stages.opening import CenterItself, Controls, InitialDesign, Portfolio
 from cgrl_env.search.stages.screening import Screening
 from cgrl_env.search.stages.stage import Proposal, Stage, Step
 from cgrl_env.search.stopping import FinishedCurves
@@ -52,6 +52,7 @@ class Search:
         stages: list[Stage | None] = [
             CenterItself(),
             Portfolio(priors) if has_pool and priors else None,
+            Controls() if has_pool and settings.controls else None,
             InitialDesign() if has_pool else None,
             Detour() if has_pool and self.beliefs and settings.patience else None,
             Screening() if has_pool else None,

@@ -20,6 +20,9 @@ class SearchSettings:
     """Evaluations before the surrogate screens."""
     design_reach: float = 0.8
     """The share of each range that those span: its ends are seldom good, and tell little."""
+    controls: int = 0
+    """Points of the initial design that follow an advised opening. All but the first are skipped
+    unless that one beats half of the opening."""
     pool_size: int = 64
     """Candidates a step. With 1, the center itself is evaluated."""
     refinements: int = 3
@@ -49,6 +52,7 @@ class SearchSettings:
         require_known("acquisition", self.acquisition, ACQUISITIONS)
         require_known("target", self.target, TARGETS)
         require_count("initial_design", self.initial_design)
+        require_count("controls", self.controls, low=0)
         require_count("pool_size", self.pool_size, high=100_000)
         require_count("refinements", self.refinements, low=0, high=100)
         require_count("patience", self.patience, low=0)

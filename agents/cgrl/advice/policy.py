@@ -118,7 +118,7 @@ class Policy:
         return self.opening if self._has_centers_for(space) else 0
 
     def _has_centers_for(self, space: Space) -> bool:
-        return self.adapts or self.is_strict or _is_same(space, self.space)
+        return self.adapts or self.is_strict or _is_part(space, self.space)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         header: dict[str, Any] = {
@@ -182,8 +182,9 @@ def _transfers(own: Space, searched: Space) -> tuple[Transfer, Transfer]:
 
 
 @lru_cache(8)
-def _is_same(space: Space, own: Space) -> bool:
-    return space.parameters.keys() == own.parameters.keys() and all(
+def _is_part(space: Space, own: Space) -> bool:
+    """A sampler sees only a part of its study's space at first."""
+    return space.parameters.keys() <= own.parameters.keys() and all(
         same_domain(parameter, own.parameters[name]) for name, parameter in space.parameters.items()
     )
 

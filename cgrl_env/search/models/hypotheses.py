@@ -14,7 +14,7 @@ from cgrl_env.search.warps import Warps
 MAX_POINTS = 100
 _MAX_PENDING = 64
 _FIRST_ROUNDS, _ROUNDS = 12, 3
-_PRIOR_LOG_ODDS = 3.0  # of each other view against the cold one
+_PRIOR_LOG_ODDS = 1.5  # of each other view against the cold one
 _TEMPERATURE = 1.0
 
 

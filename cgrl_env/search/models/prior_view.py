@@ -13,15 +13,15 @@ from cgrl_env.search.models.terms import Group, Term, closing_terms
 from cgrl_env.space import Space
 from cgrl_env.space.matching import Transfer
 
-_LOCAL_PROBES, _WINNERS = 128, 12
-_FLOOR = 0.15  # of the regret of a typical point of this space
+_LOCAL_PROBES, _LOCAL_WIDTHS, _WINNERS = 96, (0.4, 0.3, 0.2, 0.2), 12
+_FLOOR = 0.2  # of the regret of a typical point of this space
 _OPENING = 3
-_COMPONENTS = 8
+_COMPONENTS = 12
 _CENTER = -0.7  # where branches that no prior knows are expected to lie
-_MEAN_DOUBT = 0.3
-_FEATURE_VARIANCE, _COORDINATE_WEIGHT = 1.0, 0.5
-_KNOWN_SHARE = 0.1  # of its cold weights, for a parameter that the prior knows
-_AMPLITUDE, _LOG_NOISE, _OFFSET_VARIANCE = 0.15, -5.0, 1.0
+_MEAN_DOUBT = 0.25
+_FEATURE_VARIANCE, _COORDINATE_WEIGHT = 0.8, 1.0
+_KNOWN_SHARE = 0.2  # of its cold weights, for a parameter that the prior knows
+_AMPLITUDE, _LOG_NOISE, _OFFSET_VARIANCE = 0.3, -6.5, 1.0
 
 
 class Match:
@@ -57,6 +57,7 @@ class Branch:
         """The parameters that they know."""
         self.names = [space.names[column] for column in np.flatnonzero(self.columns)]
         self._space, self._draws = space, draws
+        self._movable = self.columns & ~space.has_children
 
     def log_regrets(self, points: Floats) -> Weights:
         """On each past task, as if this space had been its own."""
@@ -79,12 +80,14 @@ class Branch:
     def _survey(self) -> tuple[Floats, Weights, Weights]:
         """Probes, and each task's best and typical regret on them."""
         rng, regrets = np.random.default_rng(0), self._regrets(self._draws)
-        parents = self._draws[rng.choice(regrets.argmin(axis=0), _LOCAL_PROBES)]
-        moves = rng.normal(0, 0.2, parents.shape) * (self.columns & ~self._space.categorical)
-        nearby = self._space.legalise(parents + moves).points
-        best = np.minimum(regrets.min(axis=0), self._regrets(nearby).min(axis=0))
-        typical = np.median(regrets, axis=0) - best
-        return np.vstack([self._draws, nearby]), best, np.maximum(typical, 1e-4)
+        probes, median = self._draws, np.median(regrets, axis=0)
+        for width in _LOCAL_WIDTHS:
+            parents = probes[rng.choice(regrets.argmin(axis=0), _LOCAL_PROBES)]
+            moves = rng.normal(0, width, parents.shape) * (rng.random(parents.shape) < 0.6)
+            nearby = self._space.legalise(parents + moves * self._movable).points
+            probes, regrets = np.vstack([probes, nearby]), np.vstack([regrets, self._regrets(nearby)])
+        best = regrets.min(axis=0)
+        return probes, best, np.maximum(median - best, 1e-4)
 
     @cached_property
     def _directions(self) -> Weights:

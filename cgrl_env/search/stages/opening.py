@@ -38,10 +38,13 @@ class InitialDesign:
     def is_due(self, step: Step) -> bool:
         return not step.can_screen
 
+    def is_first(self, step: Step) -> bool:
+        return not len(step.known)
+
     def propose(self, step: Step) -> Proposal | None:
         space, known, region = step.space, step.known, step.region
         draws = step.rng.random((_DRAWS, len(space)))
-        reach = step.settings.design_reach if len(known) else 0.0
+        reach = 0.0 if self.is_first(step) else step.settings.design_reach
         numeric = ~space.categorical & ~(space.has_children & (space.levels > 0) & bool(reach))
         if reach < 1:
             draws[:, numeric] = 0.5 + reach * (draws[:, numeric] - 0.5)
@@ -54,6 +57,22 @@ class InitialDesign:
         points = points[rarity >= 0.95 * rarity.max(initial=0)][:_CONTENDERS]
         order = np.argsort(-nearest(points, known, space.distance_scales), kind="stable")
         return step.first_new(Pool(points[order], np.full(len(points), Kind.RANDOM)))
+
+
+class Controls(InitialDesign):
+    """An advised opening lies in one kind of place, so alone it can't show that it misleads."""
+
+    def is_first(self, step: Step) -> bool:
+        return len(step.trials) == step.settings.initial_design
+
+    def is_due(self, step: Step) -> bool:
+        opening = step.settings.initial_design
+        if not opening < len(step.trials) < opening + step.settings.controls:
+            return self.is_first(step)
+        losses = {trial.id: step.goal.loss(trial.value) for trial in step.trials.ended}
+        *advised, control = sorted([*losses, *step.trials.pending])[: opening + 1]
+        beaten = [losses.get(control, np.inf) < losses[i] for i in advised if i in losses]
+        return 2 * sum(beaten) > len(beaten)
 
 
 class Portfolio:
