@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Sequence
 
+import numpy as np
+
 from cgrl_env.jit import Floats
 from cgrl_env.search.draws import Stream
 from cgrl_env.search.goal import Ranking
@@ -20,8 +22,9 @@ MODELS: dict[str, Callable[[Space, int, Stream], Model]] = {
     "forest": lambda space, trees, stream: Forest(trees, space.categorical, stream),
     "sklearn": lambda space, trees, stream: SklearnForest(trees, stream),
 }
-# The forest's share of a blend grows with the trials: it needs data, and it sees all of it.
-_FOREST_SHARE, _HALF_SHARE_AT = 0.15, 64
+# The forest's share of a blend grows with the trials, since it needs data and sees all of it, and
+# with the noise: where the process explains everything, the forest would only blur it.
+_FOREST_SHARE, _HALF_AT_TRIALS, _HALF_AT_NOISE = 0.2, 64, 1e-3
 
 
 class Beliefs:
@@ -34,18 +37,19 @@ class Beliefs:
         self._warps = TARGETS[settings.target]
         is_blend = settings.surrogate == "blend"
         self.hypotheses = Hypotheses([ColdView(space), *priors], stream) if is_blend else None
-        self._share = self.median = 0.0
-        """The target of the median trial."""
+        self._share = 0.0
+        self.targets = np.zeros(0)
+        """One for each row of the ranking."""
 
     def update(self, ranking: Ranking, pending: Floats, focus: int) -> None:
         """Most candidates will be near the row `focus` of the ranking."""
         points, warps = ranking.points, self._warps(ranking)
-        targets = warps.targets[0]
+        self.targets = warps.targets[0]
         if self.hypotheses:
-            targets = self.hypotheses.fit(points, warps, pending, focus)
-            self._share = _FOREST_SHARE * len(points) / (len(points) + _HALF_SHARE_AT)
-        self.median = targets[ranking.order[len(ranking.order) // 2]]
-        self._model.fit(points, targets)
+            self.targets = self.hypotheses.fit(points, warps, pending, focus)
+            count, noise = len(points), self.hypotheses.chosen.noise
+            self._share = _FOREST_SHARE / (1 + _HALF_AT_TRIALS / count) / (1 + _HALF_AT_NOISE / noise)
+        self._model.fit(points, self.targets)
 
     def predict(self, candidates: Floats) -> tuple[Floats, Floats]:
         """Each candidate's mean and deviation."""

@@ -27,7 +27,7 @@ class Kind(enum.IntEnum):
 _SHARES = {Kind.LOCAL: 0.4, Kind.ELITE: 0.25, Kind.RANDOM: 0.25, Kind.MUTATION: 0.1}
 _CENTER, _LOCAL, _, _RANDOM, _MUTATION = map(int, Kind)  # plain numbers, for the kernel
 # The least and the greatest deviation of a perturbation.
-_WIDTHS, _FIRST_REFINING, _LAST_REFINING = (0.02, 0.8), (0.02, 0.5), (0.002, 0.2)
+_WIDTHS, _FIRST_REFINING, _LAST_REFINING = (0.02, 0.8), (0.02, 0.5), (0.0015, 0.2)
 
 
 class Pool(NamedTuple):

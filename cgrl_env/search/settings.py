@@ -41,7 +41,7 @@ class SearchSettings:
     """The weight of the predicted mean."""
     beta_start: float = 1.5
     """The weight of the deviation at the first evaluation."""
-    beta_end: float = 0.9
+    beta_end: float = 1.0
     """The weight of the deviation at the end of the budget."""
     gamma: float = 0.0
     """The weight of novelty: the distance to the nearest evaluated point."""

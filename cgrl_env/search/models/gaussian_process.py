@@ -23,7 +23,6 @@ _SPREADS = {
     Group.AMPLITUDE: 1.0,
     Group.NOISE: 3.0,
 }
-_RELEVANCE_SPREAD = 1.4
 _LEAST_NOISE = 1e-8
 
 
@@ -38,7 +37,9 @@ class GaussianProcess:
         relevances = np.where(columns < 0, Group.FIXED, len(Group) + columns)
         self._owners = np.column_stack([groups, subgroups, relevances]).astype(int)
         spreads = [_SPREADS.get(group, 0.0) for group in Group]
-        self._spreads = np.append(spreads, np.full(int(columns.max()) + 1, _RELEVANCE_SPREAD))
+        count = int(columns.max()) + 1
+        # The more parameters there are, the likelier it is that most of them are idle.
+        self._spreads = np.append(spreads, np.full(count, 0.7 + 0.45 * math.log(max(count, 4))))
         self._shifts, self._steps = np.zeros(len(self._spreads)), np.full(len(self._spreads), 0.3)
         self.evidence = 0.0
         """The log density of the losses and the weights, up to a term that all views share."""
@@ -64,6 +65,11 @@ class GaussianProcess:
                 self.weights = np.exp(self._logs + self._shifts[self._owners].sum(axis=1))
                 self.weights[covariance.NOISE] += _LEAST_NOISE
         self.evidence -= ((self._shifts / (self._spreads + 1e-9)) ** 2).sum() / 2
+
+    @property
+    def noise(self) -> float:
+        """The variance of what it can't explain, on the scale of its warp's targets."""
+        return self.weights[covariance.NOISE] / self.unit**2
 
     def predict(self, candidates: Floats) -> tuple[Floats, Floats]:
         """Each candidate's mean and deviation, on the scale of its warp's targets."""

@@ -30,8 +30,7 @@ def screen(step: Step, region: Region | None, progress: float, follow: bool) -> 
     beliefs.update(ranking, step.known[len(ranking.points) :], focus=rows[0])
     center = step.center if follow and not _misleads(step, beliefs) else elites[0]
     beta = settings.beta_start + progress * (settings.beta_end - settings.beta_start)
-    # Under noise, the best trial was partly lucky: its mean is the level to beat.
-    level = beliefs.predict(elites)[0].min() if settings.acquisition == "improvement" else None
+    level = beliefs.targets[rows[0]] if settings.acquisition == "improvement" else None
     weights = settings.alpha, beta, settings.gamma
     acquisition = Acquisition(beliefs, step.known, step.space.distance_scales, *weights, level)
     pool = builder.around(center, elites, settings.pool_size)
@@ -46,4 +45,5 @@ def _misleads(step: Step, beliefs: Beliefs) -> bool:
     """Whether a trained policy points where the losses so far promise less than the median."""
     if step.settings.center != "policy":
         return False
-    return beliefs.predict(step.space.legalise(step.center[None]).points)[0][0] > beliefs.median
+    median = beliefs.targets[step.ranking.order[len(step.ranking.order) // 2]]
+    return beliefs.predict(step.space.legalise(step.center[None]).points)[0][0] > median

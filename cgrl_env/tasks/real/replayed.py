@@ -17,7 +17,8 @@ from cgrl_env.tasks.real.recordings import SHIPPED, Recording
 from cgrl_env.tasks.real.spaces import DEFAULTS, USER_SPACES, WIDE_SPACES
 from cgrl_env.tasks.task import Scale, VectorTask
 
-_ROUGHNESS = 0.08  # of the log regret: like a real model's, the loss jumps between neighbours
+_ROUGHNESS = 0.15  # of the log regret: like a real model's, the loss jumps between neighbours
+_WAVES = 4
 
 
 class Runs(NamedTuple):
@@ -71,14 +72,15 @@ class ReplayedTask(VectorTask):
             self.space, self._names, self.variant = written.space, dict(written.arguments), space
         self.fingerprint = f"replayed {model} {space}"
         self._matches: dict[str, Match] = {}
-        self._hash = np.random.default_rng(0).normal(0, 1e4, len(self.space))
+        self._hash = np.random.default_rng(0).normal(0, 1e4, (_WAVES, len(self.space)))
 
     def losses(self, instance: str, points: Floats) -> Floats:
         split, points = SOURCES[instance].split, self.space.legalise(points).points
         if split not in self._matches:
             self._matches[split] = Match(_model_of(self._model, split), self.space, self._names)
         regrets = self._matches[split].regrets(points)[:, SPLITS[split].index(instance)]
-        phases = (points * self._hash).sum(axis=1) + zlib.crc32(instance.encode()) % 1000
-        regrets = (regrets + FLOOR) * np.exp(_ROUGHNESS * 2**0.5 * np.sin(phases)) - FLOOR
+        phases = (points[:, None] * self._hash).sum(axis=2) + zlib.crc32(instance.encode()) % 1000
+        jumps = np.sin(phases).sum(axis=1) * (2 / _WAVES) ** 0.5
+        regrets = (regrets + FLOOR) * np.exp(_ROUGHNESS * jumps) - FLOOR
         best, median = recorded_runs(self._model, instance).scale
         return best + (median - best) * regrets
