@@ -9,14 +9,13 @@ from dataclasses import replace
 from functools import cache
 
 import numpy as np
-from sklearn.datasets import load_diabetes
-from sklearn.svm import SVR
-from sklearn.tree import DecisionTreeRegressor
 
 from cgrl.benchmark.suites import Instance
 from cgrl_env.jit import Floats
-from cgrl_env.space import Choice, Config, Float, Int, Space
+from cgrl_env.space import Choice, Config, Float, Space
 from cgrl_env.tasks import Task, make_task
+from cgrl_env.tasks.real.datasets import SPLITS
+from cgrl_env.tasks.real.spaces import USER_SPACES
 
 
 class Encoded(Task):
@@ -120,33 +119,6 @@ class Learners(Encoded):
         return losses
 
 
-class RealModel(Task):
-    """A scikit-learn model's squared error on held-out rows of the diabetes data."""
-
-    options = ("model",)
-    splits = {"train": ["diabetes"]}  # noqa: RUF012
-
-    def __init__(self, model: str) -> None:
-        svr = {"C": Float(1e-2, 1e4, log=True), "gamma": Float(1e-3, 1e3, log=True)}
-        tree = {
-            "max_depth": Int(1, 12),
-            "min_samples_leaf": Int(1, 60, log=True),
-            "max_features": Float(0.1, 1),
-            "splitter": Choice(["best", "random"]),
-            "ccp_alpha": Float(1e-5, 0.3, log=True),
-        }
-        self.space = Space(svr if model == "svr" else tree)
-        self._model = (
-            SVR(max_iter=2000) if model == "svr" else DecisionTreeRegressor(random_state=0)
-        )
-        self._x, y = load_diabetes(return_X_y=True)
-        self._y = (y - y.mean()) / y.std()
-
-    def loss(self, instance: str, config: Config) -> float:
-        model = self._model.set_params(**config).fit(self._x[:150], self._y[:150])
-        return float(np.mean((model.predict(self._x[150:]) - self._y[150:]) ** 2))
-
-
 def _own(family: str, names: str, **options: object) -> list[Instance]:
     return [Instance(f"{__file__}:{family}", name, options) for name in names.split()]
 
@@ -157,7 +129,14 @@ def _yahpo(scenario: str, count: int) -> list[Instance]:
     return [Instance(f"yahpo-{scenario}", name) for name in names[:count]]
 
 
+# Models of the recordings, in the spaces that users write. A prior is judged on `VALIDATION`.
+VALIDATION, TRAIN = (
+    [Instance(w.model, data, {"space": name}) for name, w in USER_SPACES.items() for data in names]
+    for names in (SPLITS["validation"], SPLITS["train"][::2])
+)
 SUITE = [
+    *VALIDATION,
+    *TRAIN,
     *_yahpo("lcbench", 12),
     *_yahpo("rbv2_xgboost", 12),
     *_yahpo("rbv2_rpart", 5),
@@ -169,6 +148,4 @@ SUITE = [
     *_own("Function", "4", shape="bowl", size=50),
     *_own("Function", "5", shape="terraces", size=8),
     *_own("Function", "6", shape="noisy", size=8),
-    *_own("RealModel", "diabetes", model="svr"),
-    *_own("RealModel", "diabetes", model="tree"),
 ]

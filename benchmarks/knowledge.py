@@ -83,7 +83,9 @@ def forest_table(folder: Path) -> Borrowed:
         yield str(name), rows, -rows.predictive_accuracy.to_numpy()
 
 
-def yahpo(scenario: str, names: Mapping[str, str], fixed: Mapping[str, Any], **more: Any) -> Borrowed:
+def yahpo(
+    scenario: str, names: Mapping[str, str], fixed: Mapping[str, Any], **more: Any
+) -> Borrowed:
     task = make_task(f"yahpo-{scenario}")
     points = np.random.default_rng(0).random((BORROWED_ROWS, len(task.space)))
     given = task.space.config_numbers(fixed)
@@ -116,7 +118,9 @@ def build(model: str, borrowed: list[Borrowed], splits: tuple[str, ...]) -> Prio
     tasks = []
     for name in (name for name, source in SOURCES.items() if source.split in splits):
         ways = [recorded_runs(model, name, bool(stops)) for stops in range(1 + can_stop)]
-        numbers = [np.insert(runs.numbers, runs.numbers.shape[1], i, 1) for i, runs in enumerate(ways)]
+        numbers = [
+            np.insert(runs.numbers, runs.numbers.shape[1], i, 1) for i, runs in enumerate(ways)
+        ]
         regrets = np.concatenate([runs.regrets for runs in ways])
         tasks.append((np.vstack(numbers)[:, : len(space)], regrets))
     ours = fit_prior(space, *side_by_side(tasks), defaults) if borrowed else None
@@ -125,12 +129,16 @@ def build(model: str, borrowed: list[Borrowed], splits: tuple[str, ...]) -> Prio
         allowed = [task for task in source if task[0].casefold() not in TEST_NAMES | TEST_IDS]
         for index in rng.permutation(len(allowed))[:BORROWED_TASKS]:
             _, table, losses = allowed[index]
-            table = table.assign(**{n: x for n, x in zip(space.names, defaults[0], strict=True) if n not in table})
+            table = table.assign(
+                **{n: x for n, x in zip(space.names, defaults[0], strict=True) if n not in table}
+            )
             numbers = table[space.names].to_numpy(float)[:BORROWED_ROWS]
             gaps = losses[:BORROWED_ROWS] - losses[:BORROWED_ROWS].min()
             if ours and np.median(gaps) > 0:
                 # Its ranges are narrower than ours, so our model says what its losses amount to.
-                low, typical = np.median(np.quantile(ours.regrets(numbers), [0, 0.5], axis=0), axis=1)
+                low, typical = np.median(
+                    np.quantile(ours.regrets(numbers), [0, 0.5], axis=0), axis=1
+                )
                 tasks.append((numbers, max(low, 0) + gaps * (typical - low) / np.median(gaps)))
     return replace(fit_prior(space, *side_by_side(tasks), defaults, UPDATES), family=model)
 

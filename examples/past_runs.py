@@ -26,11 +26,9 @@ def tune(data, trials, **options):
 for load in (datasets.load_iris, datasets.load_wine, datasets.load_breast_cancer):
     tune(load(return_X_y=True), 30, storage="svm.db")  # each data set gets a study of its own
 
-# The same as `cgrl train --runs svm.db`. A short training keeps this example quick.
-subprocess.run(
-    [sys.executable, "-m", "cgrl", "train", "--runs", "svm.db", "-n", "1600"], check=True
-)
+# The same as `cgrl train --runs svm.db`.
+subprocess.run([sys.executable, "-m", "cgrl", "train", "--runs", "svm.db"], check=True)
 
 digits = datasets.load_digits(return_X_y=True)
-print(f"after 3 trials from cold: {tune(digits, 3):.3f}")
+print(f"after 3 trials from cold: {tune(digits, 3, policy=None):.3f}")
 print(f"with the policy: accuracy {tune(digits, 3, policy='logs/ppo/recorded_1'):.3f}")

@@ -31,9 +31,9 @@ def test_all_ids_are_registered():
 
 
 @pytest.mark.filterwarnings("error::UserWarning", "ignore:.*symmetric and normalized")
-@pytest.mark.parametrize("name", ["synthetic", *(f"yahpo-{s}" for s in SCENARIOS)])
+@pytest.mark.parametrize("name", ["synthetic", "svm", *(f"yahpo-{s}" for s in SCENARIOS)])
 def test_both_checkers_pass(name, yahpo):
-    if name != "synthetic":
+    if name.startswith("yahpo-"):
         yahpo(name.removeprefix("yahpo-"))
     env = gym.make(f"cgrl/{name}-v0", render_mode="rgb_array").unwrapped
     assert env.action_space == gym.spaces.Box(0, 1, (len(env.task.space),))

@@ -4,17 +4,22 @@ import os
 
 import numpy as np
 import pytest
+from scipy import optimize, stats
 from sklearn.ensemble import RandomForestRegressor
-from sklearn.gaussian_process import GaussianProcessRegressor
-from sklearn.gaussian_process.kernels import ConstantKernel, Matern, WhiteKernel
+from sklearn.gaussian_process.kernels import Matern
 
 from cgrl import Choice, Float, Space
 from cgrl_env.search import Kind
+from cgrl_env.search.acquisition import log_improvement
 from cgrl_env.search.distance import nearest
 from cgrl_env.search.draws import bell, new_stream, uniform
-from cgrl_env.search.models import gaussian_process
+from cgrl_env.search.goal import Ranking
+from cgrl_env.search.models import covariance
+from cgrl_env.search.models.cold_view import ColdView
 from cgrl_env.search.models.forest import Forest
+from cgrl_env.search.models.gaussian_process import GaussianProcess
 from cgrl_env.search.pool import PoolBuilder
+from cgrl_env.search.warps import TARGETS, Warps
 from support import ROOT, cube, python, random_space
 
 pytestmark = pytest.mark.filterwarnings("ignore:overflow encountered")  # with the JIT off
@@ -29,7 +34,7 @@ def grown(points, targets, categorical=None, trees=8, start=None):
     categorical = np.zeros(points.shape[1], bool) if categorical is None else categorical
     forest = Forest(trees, categorical, stream())
     for count in range(start or len(points), len(points) + 1):
-        forest.fit(points[:count], targets[:count], points[:0], points[0])
+        forest.fit(points[:count], targets[:count])
     return forest
 
 
@@ -83,41 +88,78 @@ def test_the_forest_is_as_accurate_as_scikit_learns(size, start):
     assert errors[0] < 1.5 * errors[1]
 
 
-def test_the_gaussian_process_matches_scikit_learns_in_prediction_and_gradient():
+def test_the_gaussian_process_matches_plain_algebra_in_prediction_and_gradient():
     rng = np.random.default_rng(0)
-    points, candidates = rng.random((20, 3)), rng.random((10, 3))
-    targets = np.sin(6 * points[:, 0]) + points[:, 1]
-    ours = gaussian_process.GaussianProcess(cube(3))
-    ours.fit(points, targets, points[:0], points[0])
-    weights, variance, residuals = ours._weights, ours._amplitude**2, targets - ours._mean
-    shape = Matern(weights[:-1] ** -0.5, nu=2.5) + WhiteKernel(weights[-1])
-    kernel = ConstantKernel(variance, "fixed") * shape
-    theirs = GaussianProcessRegressor(kernel, optimizer=None).fit(points, residuals)
-    mean, deviation = theirs.predict(candidates, return_std=True)
-    predicted = ours.predict(candidates)
-    assert predicted[0] == pytest.approx(mean + ours._mean, abs=2e-3)
-    assert predicted[1] ** 2 == pytest.approx(deviation**2 - variance * weights[-1], abs=1e-4)
+    inputs, scales = rng.random((5, 31)), np.array([1.0, 0, 1, 0, 1])
+    targets, leans = np.sin(6 * inputs[0, :21]) + inputs[1, :21], np.array([0, 0.7, 0, -2, 0])
+    weights, is_feature = np.array([9, 0.5, 2, 0.3, 0.1, 0.8, 0.01]), scales == 0
 
-    columns, ones = np.ascontiguousarray(points.T), np.ones(3)
-    factors = gaussian_process._factorise(columns, weights, ones)
-    gradient = gaussian_process._gradient(columns, residuals, *factors, weights, ones)
-    expected = theirs.log_marginal_likelihood(theirs.kernel_.theta, eval_gradient=True)[1]
-    assert gradient == pytest.approx(expected * [-0.5, -0.5, -0.5, 1], abs=0.01)
+    def prior(weights):
+        features = inputs[is_feature].T * weights[:5][is_feature] ** 0.5
+        matern = Matern(weights[:5][~is_feature] ** -0.5, nu=2.5)(inputs[~is_feature].T)
+        return features @ leans[is_feature], weights[-2] * matern + features @ features.T
+
+    def likelihood(logs):
+        mean, matrix = prior(np.exp(logs))
+        noisy = matrix[:21, :21] + np.exp(logs[-1]) * np.eye(21)
+        return stats.multivariate_normal(mean[:21], noisy).logpdf(targets)
+
+    known, candidates = inputs[:, :21].copy(), inputs[:, 21:].copy()
+    lower, slopes = covariance.covariances(known, known, weights, scales, True)
+    whitener, means = covariance.whitener_of(lower, weights[-1]), leans * weights[:5] ** 0.5
+    whitened = covariance.whiten(whitener, (targets - means @ known)[None])[0]
+    ours = covariance.likelihood_slopes(known, whitened, whitener, slopes, weights, scales, means)
+    assert ours == pytest.approx(optimize.approx_fprime(np.log(weights), likelihood), abs=1e-3)
+
+    cross, _ = covariance.covariances(known, candidates, weights, scales, False)
+    ours = covariance.posterior(candidates, cross, whitener, whitened, weights, scales, means)
+    mean, matrix = prior(weights)
+    gains = np.linalg.solve(matrix[:21, :21] + weights[-1] * np.eye(21), matrix[:21, 21:]).T
+    assert ours[0] == pytest.approx(mean[21:] + gains @ (targets - mean[:21]), abs=1e-5)
+    variances = np.diag(matrix[21:, 21:] - gains @ matrix[:21, 21:])
+    assert ours[1] ** 2 == pytest.approx(variances, abs=1e-5)
 
 
 def test_the_gaussian_process_stays_finite_on_constant_targets_and_twin_points():
     points = np.repeat(np.random.default_rng(0).random((3, 2)), 3, axis=0)
-    model = gaussian_process.GaussianProcess(cube(2))
-    model.fit(points, np.zeros(9), points[:2], points[0])
+    model = GaussianProcess(ColdView(cube(2)))
+    model.fit(model.view(points), Warps.only(np.zeros(7)), rounds=5)
     assert np.isfinite(model.predict(points)).all()
 
 
+@pytest.mark.parametrize("form", [lambda x: x, lambda x: np.exp(9 * x), lambda x: 10 ** (200 * x)])
+def test_the_chosen_warp_undoes_a_rising_function(form):
+    points = np.random.default_rng(0).random((25, 2))
+    truth = ((points - 0.3) ** 2).sum(axis=1)
+    model, warps = GaussianProcess(ColdView(cube(2))), TARGETS["auto"](Ranking(points, form(truth)))
+    model.fit(model.view(points), warps, rounds=12)
+    assert np.corrcoef(warps.targets[model.warp], truth)[0, 1] > 0.97
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_every_warp_keeps_the_order_and_puts_failures_last(seed):
+    rng = np.random.default_rng(seed)
+    losses = np.append(rng.choice([-1e308, -1, 0, 1e-300, 2, 1e308, np.inf], rng.integers(9)), 2.0)
+    warps = TARGETS["auto"](Ranking(np.zeros((len(losses), 1)), losses))
+    assert np.isfinite(warps.log_densities).all()
+    for targets in warps.targets:
+        assert (np.diff(targets[losses.argsort()]) >= 0).all()
+        assert targets[losses == np.inf].min(initial=np.inf) > targets[losses < np.inf].max()
+
+
+def test_expected_improvement_is_right_far_into_the_tail():
+    gains = np.array([3, 0, -2, -19.9, -20.1, -30])
+    expected = np.log(2 * (stats.norm.pdf(gains) + gains * stats.norm.cdf(gains)))
+    assert log_improvement(2 * gains, np.full(6, 2.0)) == pytest.approx(expected, abs=1e-3)
+    assert np.isfinite(log_improvement(np.array([-1.0, 1]), np.zeros(2))).all()
+
+
 def test_thinning_keeps_distinct_points_densest_at_the_focus():
-    columns, focus = np.random.default_rng(0).random((2, 200)), np.zeros(2)
-    rows = gaussian_process._thin_out(columns, focus, np.full(3, 20.0), np.ones(2))
-    near = np.hypot(*columns) < 0.5
-    assert len(set(rows)) == gaussian_process.MAX_POINTS
-    assert rows[0] == np.hypot(*columns).argmin()
+    columns = np.random.default_rng(0).random((2, 200))
+    focus, near = np.hypot(*columns).argmin(), np.hypot(*columns) < 0.5
+    rows = covariance.thin_out(columns, focus, 64, np.full(4, 20.0), np.ones(2))
+    assert len(set(rows)) == 64
+    assert rows[0] == focus
     assert near[rows].mean() > 2 * near.mean()
 
 

@@ -22,7 +22,7 @@ LAYERS = """
 cgrl_env.errors cgrl_env.urls cgrl_env.jit cgrl_env.files cgrl_env.loading
 cgrl_env.space cgrl_env.search cgrl_env.tasks cgrl_env.reward cgrl_env.render cgrl_env.env cgrl_env
 cgrl.spaces cgrl.advice cgrl.optimizer cgrl.running cgrl.integrations cgrl.records cgrl.lora
-cgrl.training cgrl.learning cgrl.baselines cgrl.benchmark cgrl.cli cgrl
+cgrl.training cgrl.baselines cgrl.benchmark cgrl.cli cgrl
 """.split()  # noqa: SIM905
 
 
@@ -46,9 +46,10 @@ def test_imports_run_one_way():
     assert [pair for pair in ours if layer(pair[0]) < layer(pair[1])] == []
 
 
-def test_the_problem_imports_no_solver_and_torch_only_for_lora():
+def test_the_problem_imports_no_solver_and_torch_only_to_train_a_model():
     for module, imported in imports():
-        banned = {"stable_baselines3", "optuna", "" if ".tasks.lora." in module else "torch"}
+        trains = ".tasks.lora." in module or module.endswith(".real.models")
+        banned = {"stable_baselines3", "optuna", "" if trains else "torch"}
         assert not (module.startswith("cgrl_env") and imported.partition(".")[0] in banned), module
 
 
@@ -79,7 +80,14 @@ def test_an_example_runs(path, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/tuning.md", "docs/environment.md", "docs/past-runs.md"]
+    "page",
+    [
+        "README.md",
+        "docs/tuning.md",
+        "docs/environment.md",
+        "docs/past-runs.md",
+        "docs/knowledge.md",
+    ],
 )
 def test_the_code_in_the_docs_runs(page, tmp_path):
     python("-c", code_of(page), cwd=tmp_path)

@@ -97,18 +97,13 @@ def test_a_missing_policy_is_named():
         Policy.load("runs/p.npz")
 
 
-@pytest.mark.parametrize(("budget", "depends"), [(75, False), (74, True), (None, True)])
-def test_a_long_run_checks_the_opening_with_a_search_that_ignores_it(budget, depends):
-    policy = Policy.from_points(cube(2), np.array([[0.1, 0.1], [0.9, 0.1], [0.1, 0.9]]))
-
-    def later_points(opening_losses):
-        optimizer = Optimizer(cube(2), budget, 0, policy)
-        for step in range(18):
-            trial = optimizer.ask()
-            optimizer.tell(trial, opening_losses[step] if step < 3 else trial.point.var())
-        return optimizer.history[3:]
-
-    assert (later_points([-1, 1, 2]) != later_points([2, -1, 1])) is depends
+def test_a_misleading_opening_with_no_prior_is_checked_and_left():
+    policy = Policy.from_points(cube(3), np.random.default_rng(0).uniform(0.85, 1, (6, 3)))
+    optimizer = Optimizer(cube(3), 25, 0, policy)
+    for trial in (optimizer.ask() for _ in range(25)):
+        optimizer.tell(trial, ((trial.point - 0.2) ** 2).sum())
+    assert list(optimizer.history[6][0].values()) == [0.5] * 3
+    assert optimizer.best_value < 0.01
 
 
 def test_the_greedy_portfolio_takes_the_all_rounder_and_then_the_specialists():

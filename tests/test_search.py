@@ -51,7 +51,7 @@ def test_the_score_is_merit_deviation_and_novelty():
 
     known, scales = np.array([[0.5]]), cube(1).distance_scales
     acquisition = Acquisition(Linear(), known, scales, alpha=2, beta=3, gamma=5)
-    scores = acquisition.scores(np.array([[0.2], [0.5]]))
+    scores = acquisition(np.array([[0.2], [0.5]]))
     assert scores == pytest.approx([-2 * 0.2 + 3 * 0.8 + 5 * 0.3, -np.inf])
 
 
@@ -66,11 +66,11 @@ def test_every_surrogate_beats_none(surrogate):
 
 @pytest.mark.parametrize("seed", range(5))
 def test_the_initial_design_starts_in_the_middle_and_covers_the_branches(seed):
-    branches = {f"x{kind}": Float(0, 1, when={"kind": [kind]}) for kind in "abcde"}
-    space = Space({"kind": Choice(list("abcde"))} | branches)
-    points = run_search(space, bowl, 5, seed).trials.points
+    branches = {f"x{kind}": Float(0, 1, when={"kind": [kind]}) for kind in "abcd"}
+    space = Space({"kind": Choice(list("abcd"))} | branches)
+    points = run_search(space, bowl, 4, seed).trials.points
     assert (points[0, 1:] == 0.5).all()
-    assert len(set(points[:, 0])) == 5
+    assert len(set(points[:, 0])) == 4
 
 
 @pytest.mark.parametrize(("center", "taken"), [("policy", True), ("online", False)])
@@ -113,49 +113,28 @@ def test_detours_find_a_branch_that_looks_bad_at_first():
     assert found() >= 8 > found(patience=0)
 
 
-def cold_check_steps(search):
-    """A list that gains each step at which the cold check proposes."""
-    steps, propose = [], search._cold_check.propose
-    search._cold_check.propose = lambda step: steps.append(len(step.trials)) or propose(step)
-    return steps
+@pytest.mark.parametrize(("opening_loss", "turn"), [(-1.0, 1), (9.0, 4)])
+def test_the_controls_go_on_only_if_the_first_beats_the_opening(opening_loss, turn):
+    search = Search(cube(2), Goal(50), search_settings(initial_design=3, controls=4), seed=0)
+    for step in range(9):
+        point = search.propose(np.array([0.1, 0.1 * step])).point
+        search.finish(search.start(point), opening_loss if step < 3 else point.sum())
+        # Screening fits the beliefs, and the controls don't.
+        assert bool(len(search.beliefs.targets)) is (step >= 3 + turn)
+    assert search.trials.points[3].tolist() == [0.5, 0.5]
 
 
-@pytest.mark.parametrize(("opening_loss", "turn"), [(-1.0, 5), (9.0, 15)])
-def test_a_cold_check_gets_longer_if_it_beats_the_opening(opening_loss, turn):
-    search = Search(cube(2), Goal(50), search_settings(initial_design=2, cold_check=5), seed=0)
-    steps = cold_check_steps(search)
-    for step in range(30):
-        point = search.propose().point
-        search.finish(search.start(point), opening_loss if step < 2 else point.sum())
-    assert steps == list(range(2, 2 + turn))
+@pytest.mark.parametrize(
+    "form", [float, lambda x: np.exp(20 * x), lambda x: 10 ** min(200 * x, 300), np.tanh]
+)
+def test_the_shape_of_the_loss_hardly_matters(form):
+    searches = [run_search(cube(4), lambda point: form(bowl(point)), 50, s) for s in range(3)]
+    assert np.median([bowl(search.incumbent) for search in searches]) < 1e-3
 
 
-def test_a_cold_check_takes_the_trials_that_started_after_the_opening_however_they_end():
-    search = Search(cube(2), Goal(50), search_settings(initial_design=3, cold_check=5), seed=0)
-    cold = search._cold_check.search.trials
-    trials = [search.start(search.propose().point) for _ in range(7)]
-    # Two of its own end before any of the opening does.
-    for number, loss in [(5, 5.0), (3, 3.0), (2, 2.0), (0, -1.0)]:
-        search.finish(trials[number], loss)
-    trials.append(search.start(search.propose().point))
-    assert [trial.value for trial in cold.ended] == [5, 3]
-    assert np.array_equal(cold.known_points, [trials[number].point for number in (5, 3, 4, 6)])
-
-    for number in (7, 1, 6, 4):
-        search.finish(trials[number], float(number))
-    search.propose()
-    assert [trial.value for trial in cold.ended] == [5, 3, 7, 6, 4]
-    assert not cold.pending
-
-
-def test_pending_trials_use_up_a_cold_checks_turn():
-    search = Search(cube(2), Goal(50), search_settings(initial_design=2, cold_check=5), seed=0)
-    steps = cold_check_steps(search)
-    for step in range(12):
-        trial = search.start(search.propose().point)
-        if step < 2:
-            search.finish(trial, 0.0)
-    assert steps == [2, 3, 4, 5, 6]
+def test_a_few_parameters_are_found_among_many():
+    searches = [run_search(cube(40), lambda point: bowl(point[:3]), 60, s) for s in range(3)]
+    assert np.median([search.ranking.best_loss for search in searches]) < 1e-3
 
 
 @pytest.mark.parametrize(("direction", "sign"), [("minimize", 1), ("maximize", -1)])

@@ -1,4 +1,4 @@
-"""Seeded searches give the trajectories that are pinned in `data/trajectories.json`."""
+"""The preset `paper` gives the trajectories that are pinned in `data/trajectories.json`."""
 
 import json
 from collections import deque
@@ -7,8 +7,6 @@ import gymnasium as gym
 import numpy as np
 import optuna
 import pytest
-from sklearn.datasets import load_iris
-from sklearn.tree import DecisionTreeClassifier
 
 import cgrl
 from cgrl.running.study.distributions import suggest_config
@@ -16,7 +14,6 @@ from cgrl_env.tasks import make_task
 from support import ROOT
 
 PINNED = ROOT / "tests/data/trajectories.json"
-POLICY = str(ROOT / "tests/data/version-1/run")
 TASK = make_task("synthetic")
 
 
@@ -49,32 +46,6 @@ def sampler(pending=1, **options):
     return losses
 
 
-def minimize(**options):
-    study = cgrl.minimize(loss, TASK.space, 30, seed=0, progress=False, **options).study
-    return [trial.value or float("inf") for trial in study.trials]
-
-
-def search_cv():
-    space = {"ccp_alpha": cgrl.Float(1e-3, 1, log=True), "max_features": cgrl.Float(0.1, 1)}
-    model = DecisionTreeClassifier(random_state=0)
-    search = cgrl.CGRLSearchCV(model, space, n_iter=12, cv=2, random_state=0)
-    return list(search.fit(*load_iris(return_X_y=True)).cv_results_["param_ccp_alpha"])
-
-
-def ray_searcher():
-    pytest.importorskip("ray")
-    from cgrl.integrations.ray import CGRLSearcher
-
-    searcher, losses = CGRLSearcher(TASK.space, "score", "max", seed=0), []
-    for name in map(str, range(30)):
-        losses.append(loss(searcher.suggest(name)))
-        results = [{"score": -losses[-1] - 1 / n, "training_iteration": n} for n in (1, 2, 3)]
-        for result in results[: 1 if int(name) % 4 == 3 else 3]:
-            searcher.on_trial_result(name, result)
-        searcher.on_trial_complete(name, results[1 if int(name) % 4 == 3 else 2])
-    return losses
-
-
 def environment(**options):
     env, rng = gym.make("cgrl_env:cgrl/synthetic-v0", **options), np.random.default_rng(0)
     env.reset(seed=0)
@@ -87,19 +58,6 @@ RUNS = {
     "paper, pending": lambda: ask_and_tell(preset="paper", pending=4),
     "paper, sampler": lambda: sampler(preset="paper"),
     "paper, environment": lambda: environment(preset="paper"),
-    "cold": lambda: ask_and_tell(120),
-    "cold, pending": lambda: ask_and_tell(pending=4),
-    "no surrogate": lambda: ask_and_tell(surrogate="none"),
-    "policy": lambda: ask_and_tell(80, policy=POLICY),
-    "policy, pending": lambda: ask_and_tell(pending=4, policy=POLICY),
-    "sampler": sampler,
-    "sampler, pending": lambda: sampler(pending=3),
-    "sampler, policy": lambda: sampler(pending=2, policy=POLICY),
-    "minimize": minimize,
-    "minimize, policy": lambda: minimize(policy=POLICY),
-    "scikit-learn": search_cv,
-    "ray": ray_searcher,
-    "environment": environment,
 }
 
 

@@ -79,7 +79,7 @@ def write_journal(records: Records) -> list[str]:
 
 
 def write_tables(records: Records) -> list[str]:
-    for name, numbers, losses in records.studies:
+    for name, numbers, losses, _ in records.studies:
         table = pd.DataFrame(map(records.space.decode, records.space.points(numbers)))
         table.add_prefix("params_").assign(value=losses).to_csv(f"{name}.csv")
     return [f"{name}.csv" for name in records.names]

@@ -48,7 +48,9 @@ class Beliefs:
         if self.hypotheses:
             self.targets = self.hypotheses.fit(points, warps, pending, focus)
             count, noise = len(points), self.hypotheses.chosen.noise
-            self._share = _FOREST_SHARE / (1 + _HALF_AT_TRIALS / count) / (1 + _HALF_AT_NOISE / noise)
+            self._share = (
+                _FOREST_SHARE / (1 + _HALF_AT_TRIALS / count) / (1 + _HALF_AT_NOISE / noise)
+            )
         self._model.fit(points, self.targets)
 
     def predict(self, candidates: Floats) -> tuple[Floats, Floats]:

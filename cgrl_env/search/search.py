@@ -35,7 +35,12 @@ class Search:
     """
 
     def __init__(
-        self, space: Space, goal: Goal, settings: SearchSettings, seed: int | None, priors: Sequence[PriorView] = (),
+        self,
+        space: Space,
+        goal: Goal,
+        settings: SearchSettings,
+        seed: int | None,
+        priors: Sequence[PriorView] = (),
     ) -> None:
         check_seed(seed)
         self.space, self.goal, self.settings = space, goal, settings

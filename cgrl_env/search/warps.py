@@ -12,6 +12,7 @@ _CUT_OFF = 2.0
 # A logarithmic warp is log(gap to the best + floor). The floor is a quantile of the gaps, scaled.
 _FLOORS = np.array([(0.5, 1.0), (0.75, 4.0), (0.25, 0.7), (0.1, 0.5), (0.0, 0.3), (1.0, 100.0)])
 _LOG_ODDS = np.array([0.0, 1.0, -2.0, -4.0, -5.0, 0.0, -4.0])  # of those, and then of the ranks
+_ODDS_TRIALS = 25
 _RANK_TOLL = 0.27  # ranks are evenly spaced, which flatters their likelihood by this much a point
 
 
@@ -30,7 +31,9 @@ class Warps(NamedTuple):
     @property
     def log_densities(self) -> Floats:
         count = self.targets.shape[1]
-        return self.log_odds + self.log_slopes.sum(axis=1) * ((count - 1) / count)
+        # A sharper warp explores less, so it has to fit better by some margin for each trial.
+        odds = self.log_odds * max(1, count / _ODDS_TRIALS)
+        return odds + self.log_slopes.sum(axis=1) * ((count - 1) / count)
 
     def take(self, rows: Ints) -> Warps:
         return Warps(self.targets.take(rows, 1), self.log_slopes.take(rows, 1), self.log_odds)
@@ -51,7 +54,9 @@ def _all_warps(ranking: Ranking) -> Warps:
 
 def _loss_warp(ranking: Ranking) -> Warps:
     targets = relative_gaps(ranking.losses, 0.75)
-    return Warps.only(((targets - targets.mean()) / (targets.std() or 1)).astype("f4").astype(float))
+    return Warps.only(
+        ((targets - targets.mean()) / (targets.std() or 1)).astype("f4").astype(float)
+    )
 
 
 TARGETS = {"auto": _all_warps, "loss": _loss_warp, "rank": lambda r: Warps.only(r.ranks)}

@@ -20,7 +20,9 @@ TASKS: dict[str, tuple[str, dict[str, Any]]] = {
     "synthetic": ("cgrl_env.tasks.synthetic:SyntheticTask", {}),
     "recorded": ("cgrl_env.tasks.recorded.task:RecordedTask", {}),
     "real": ("cgrl_env.tasks.real.trained:TrainedTask", {}),
-    **{name: ("cgrl_env.tasks.real.replayed:ReplayedTask", {"model": name}) for name in REAL_MODELS},
+    **{
+        name: ("cgrl_env.tasks.real.replayed:ReplayedTask", {"model": name}) for name in REAL_MODELS
+    },
     "lora-chisiec": ("cgrl_env.tasks.lora.task:LoraTask", {}),
     **{
         f"yahpo-{scenario}": ("cgrl_env.tasks.yahpo.task:YahpoTask", {"scenario": scenario})

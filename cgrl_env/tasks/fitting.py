@@ -33,7 +33,10 @@ def fit_prior(
     ends = np.cumsum([rows * columns for rows, columns in shapes])
     flat, gradient, momentum, power = np.zeros((4, ends[-1]), np.float32)
     matrices, slopes = (
-        [part.reshape(shape) for part, shape in zip(np.split(whole, ends[:-1]), shapes, strict=True)]
+        [
+            part.reshape(shape)
+            for part, shape in zip(np.split(whole, ends[:-1]), shapes, strict=True)
+        ]
         for whole in (flat, gradient)
     )
     for matrix in matrices[:-1]:

@@ -33,10 +33,14 @@ def likely_families(names: Collection[str], families: Collection[str]) -> dict[s
 
 
 def _explain(readings: Mapping[str, Reading], family: str) -> tuple[float, Names]:
-    known = {name: reading for name, reading in readings.items() if reading.stem in meanings(family)}
+    known = {
+        name: reading for name, reading in readings.items() if reading.stem in meanings(family)
+    }
     prefixes = Counter(reading.prefix for reading in known.values())
     # Of two names for one parameter, the surer wins, or else the one with the commoner prefix.
-    order = sorted(known, key=lambda n: (meanings(family)[known[n].stem][1], prefixes[known[n].prefix]))
+    order = sorted(
+        known, key=lambda n: (meanings(family)[known[n].stem][1], prefixes[known[n].prefix])
+    )
     chosen = {meanings(family)[known[name].stem][0]: name for name in order}
     score = sum(meanings(family)[known[name].stem][1] for name in chosen.values())
     hints = set(FAMILIES[family].hints.split())
@@ -62,14 +66,18 @@ def family_view(
     space: Space, families: Collection[str], prior_of: Callable[[str], Prior]
 ) -> PriorView | None:
     """Each branch of `space` gets the priors of the families that its parameters point to."""
-    columns = {slot.name: slot.column if slot.choice < 0 else slot.choice for slot in slots_of(space)}
+    columns = {
+        slot.name: slot.column if slot.choice < 0 else slot.choice for slot in slots_of(space)
+    }
     if not any(read_name(name).stem for name in columns):
         return None
     draws = _draws(space)
     active, found = space.legalise(draws).active, list[_Found]()
     patterns = Counter(map(bytes, active)).most_common(_MAX_PATTERNS)
     for pattern in (np.frombuffer(pattern, bool) for pattern, _ in patterns):
-        names = [n for n, column in columns.items() if pattern[column] and space.levels[column] != 1]
+        names = [
+            n for n, column in columns.items() if pattern[column] and space.levels[column] != 1
+        ]
         if not (likely := likely_families(names, families)):
             continue
         anchors = np.isin(np.arange(len(space)), [columns[n] for ns in likely.values() for n in ns])
@@ -109,7 +117,12 @@ def own_view(prior: Prior, space: Space) -> PriorView | None:
     draws = _draws(space)
     if not len(draws):
         return None
-    branch = Branch(space, [Match(prior, space, own_names(space, prior.space))], np.zeros(len(space), bool), draws)
+    branch = Branch(
+        space,
+        [Match(prior, space, own_names(space, prior.space))],
+        np.zeros(len(space), bool),
+        draws,
+    )
     return PriorView(space, [branch]) if branch.columns.any() else None
 
 
@@ -126,7 +139,9 @@ def own_names(space: Space, known: Space) -> Names:
     for family, spellings in list(likely_families(theirs, FAMILIES).items())[:1]:
         spelled = {meaning: own for own, meaning in spellings.items()}
         aliases = likely_families(ours, [family]).get(family, {})
-        pairs += [(name, spelled[meaning]) for name, meaning in aliases.items() if meaning in spelled]
+        pairs += [
+            (name, spelled[meaning]) for name, meaning in aliases.items() if meaning in spelled
+        ]
     for name, own in pairs:
         if name not in names and own not in names.values():
             names[name] = own
@@ -147,7 +162,9 @@ def describe(views: Sequence[PriorView]) -> str:
     for view in views:
         for branch in view.branches:
             families = [match.prior.family for match in branch.matches]
-            title = " or ".join(FAMILIES[f].title if f in FAMILIES else "the policy's tasks" for f in families)
+            title = " or ".join(
+                FAMILIES[f].title if f in FAMILIES else "the policy's tasks" for f in families
+            )
             parts.append(f"{title} ({', '.join(branch.names)})")
     return "; ".join(parts)
 

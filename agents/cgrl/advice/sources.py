@@ -62,7 +62,9 @@ class Combined(_PriorsOnly):
         views = [view for member in self._members for view in member.views(space)]
         # Policies that were built on the same shipped knowledge each have a copy of it.
         sources = [
-            tuple(match.prior.family or id(match.prior) for b in view.branches for match in b.matches)
+            tuple(
+                match.prior.family or id(match.prior) for b in view.branches for match in b.matches
+            )
             for view in views
         ]
         return list(dict(zip(sources, views, strict=True)).values())

@@ -121,7 +121,9 @@ def _stopped(study: PastStudy, space: Space) -> Floats:
     """Those whose whole configuration is known, each once."""
     numbers = _numbers(space, study.stopped)
     active = space.placed(numbers)[1]
-    is_whole = ~(active & np.isnan(numbers) & np.isin(space.names, study.params.columns)).any(axis=1)
+    is_whole = ~(active & np.isnan(numbers) & np.isin(space.names, study.params.columns)).any(
+        axis=1
+    )
     table = pd.DataFrame(np.where(active, numbers, np.nan)[is_whole]).drop_duplicates()
     return table.sort_values(list(table)).to_numpy(float)
 

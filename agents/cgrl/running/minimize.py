@@ -138,7 +138,9 @@ def _tune(
         raise AllTrialsFailed(study)
     if queue.stop_reason == "exhausted":
         _logger.warning("Stopped early: every configuration of the space has been tried.")
-    return Result(stored_config(best[0], space), best[1], study, queue.stop_reason, sampler.knowledge)
+    return Result(
+        stored_config(best[0], space), best[1], study, queue.stop_reason, sampler.knowledge
+    )
 
 
 def _evaluate(

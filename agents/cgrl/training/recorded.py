@@ -67,9 +67,13 @@ class RecordedTrainer:
             raise Interrupted
         return replace(Policy.load(path), adapts=True, priors=policy.priors)
 
-    def _judge(self, policy: Policy | None, task: RecordedTask, names: list[str]) -> dict[str, float]:
+    def _judge(
+        self, policy: Policy | None, task: RecordedTask, names: list[str]
+    ) -> dict[str, float]:
         """Each study's mean regret over all evaluations: finding a good one sooner counts too."""
         settings = self.settings
         changes = {n: v for n, v in settings.search.items() if n != "initial_design"}
-        curves = regret_curves(policy, task, names, settings.budget, preset=settings.preset, **changes)
+        curves = regret_curves(
+            policy, task, names, settings.budget, preset=settings.preset, **changes
+        )
         return dict(zip(names, curves.mean(axis=(0, 2)).tolist(), strict=True))

@@ -65,7 +65,7 @@ class TrainingSettings:
     n_envs: int = _setting(16, "episodes that run side by side")
     eval_freq: int = _setting(16_000, "steps between validations")
     portfolio: int | None = _setting(
-        None, "start by imitating a greedy portfolio of this size (default: 8 for ppo and a2c)"
+        None, "start by imitating a greedy portfolio of this size (default: 4 for ppo and a2c)"
     )
     preset: str = _setting("default", "the search's settings: default or paper")
     online: bool = _setting(False, "learn within one run on one instance, as published")
@@ -103,7 +103,7 @@ class TrainingSettings:
         on_policy = self.algo in ON_POLICY
         usual = _RECORDED_STEPS if self.env == "recorded" else 160_000 if on_policy else 48_000
         steps = self.n_timesteps or usual
-        portfolio = (8 if on_policy else 0) if self.portfolio is None else self.portfolio
+        portfolio = (4 if on_policy else 0) if self.portfolio is None else self.portfolio
         defaults = HYPERPARAMETERS[self.algo]
         if portfolio and on_policy:
             careful = defaults["policy_kwargs"] | {"log_std_init": _FINE_TUNING_LOG_STD}
@@ -116,7 +116,7 @@ class TrainingSettings:
             n_timesteps=steps,
             portfolio=portfolio,
             hyperparameters=defaults | self.hyperparameters | {"policy_kwargs": network},
-            search={"initial_design": portfolio or 8} | self.search,
+            search={"initial_design": portfolio or 4} | self.search,
             reward=vars(reward_weights(**self.reward)),
         )
 

@@ -40,7 +40,9 @@ class Trainer:
     Without `priors`, it learns one from the train split.
     """
 
-    def __init__(self, settings: TrainingSettings, task: Task, priors: Sequence[Prior] = ()) -> None:
+    def __init__(
+        self, settings: TrainingSettings, task: Task, priors: Sequence[Prior] = ()
+    ) -> None:
         torch.set_num_threads(1)  # the networks are too small to gain from more
         self.settings = settings = settings.resolved()
         self._task, self._priors = task, priors
@@ -81,7 +83,11 @@ class Trainer:
         model, total = self._model, settings.n_timesteps or 0
         model.set_logger(configure(str(folder.path), ["tensorboard"]))
         validate = partial(
-            validation_regret, task=task, instances=self._validation, settings=self._search
+            validation_regret,
+            task=task,
+            instances=self._validation,
+            preset=settings.preset,
+            **settings.search,
         )
         bar = tqdm(
             total=total,
@@ -129,7 +135,9 @@ class Trainer:
 
     def _export(self, model: BaseAlgorithm) -> Policy:
         opening, horizon = self._search.initial_design, self.settings.budget
-        return replace(export_policy(model, self._task.space, opening, horizon), priors=self._priors)
+        return replace(
+            export_policy(model, self._task.space, opening, horizon), priors=self._priors
+        )
 
     def _seed(self, steps: int) -> int:
         # Environment i gets seed + i, so neighbouring seeds would share most of their streams.

@@ -9,7 +9,7 @@ import numpy as np
 from cgrl.advice.policy import Policy
 from cgrl.optimizer import AdvisedSearch
 from cgrl_env.jit import Floats
-from cgrl_env.search import Goal, SearchSettings
+from cgrl_env.search import Goal
 from cgrl_env.tasks import Task
 
 _EPISODES = 48
@@ -32,8 +32,8 @@ def regret_curves(
 
 
 def validation_regret(
-    policy: Policy, task: Task, instances: Sequence[str], settings: SearchSettings
+    policy: Policy, task: Task, instances: Sequence[str], **settings: Any
 ) -> float:
     """The mean regret from the end of the policy's opening to its horizon."""
-    curves = regret_curves(policy, task, instances, policy.horizon, **vars(settings))
+    curves = regret_curves(policy, task, instances, policy.horizon, **settings)
     return float(curves[..., min(policy.opening, policy.horizon) - 1 :].mean())

@@ -34,12 +34,15 @@ class Verdict:
             )
         (lead, error), other = self._lead(), self._other
         noise = ", which is within the noise" if self.is_tie else ""
-        outcome = f"a tie between {self.best} and {other}" if self.is_tie else f"{self.best} did best"
+        outcome = (
+            f"a tie between {self.best} and {other}" if self.is_tie else f"{self.best} did best"
+        )
         return (
             f"Mean regret over the first {self.budget} evaluations, on models of "
             f"{len(self.regrets[COLD])} held-out studies:\n"
             f"  {self.best}: {self._of(self.best).mean():z.1f}\n"
-            f"  {other}: {self._of(other).mean():z.1f} (behind by {abs(lead):.1f} ± {error:.1f}{noise})\n"
+            f"  {other}: {self._of(other).mean():z.1f} "
+            f"(behind by {abs(lead):.1f} ± {error:.1f}{noise})\n"
             f"Verdict: {outcome}."
         )
 

@@ -56,7 +56,9 @@ class ColdView:
             axes = [(1 - _LINEAR_SHARE, bend, Group.FIXED), (_LINEAR_SHARE, 0, Group.LINEAR)]
             for part, own_bend, subgroup in axes if bend else [(1.0, 0.0, Group.FIXED)]:
                 weight = share * part
-                self.terms += [Term(weight * _NUMBER_WEIGHT, Group.COORDINATES, 1, 0, column, subgroup)]
+                self.terms += [
+                    Term(weight * _NUMBER_WEIGHT, Group.COORDINATES, 1, 0, column, subgroup)
+                ]
                 leans = 0, _BOWL_LEAN * part, 0
                 self.terms += [
                     Term(weight * variance, Group.CURVES, 0, lean, column, subgroup)

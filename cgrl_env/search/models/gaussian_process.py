@@ -89,10 +89,18 @@ class GaussianProcess:
 
 
 def _mean(
-    view: View, known: Floats, weights: Floats, scales: Floats, means: Floats, solved: Floats, points: Floats
+    view: View,
+    known: Floats,
+    weights: Floats,
+    scales: Floats,
+    means: Floats,
+    solved: Floats,
+    points: Floats,
 ) -> Floats:
     inputs = view(points)
-    return means @ inputs + covariance.covariances(inputs, known, weights, scales, False)[0] @ solved
+    return (
+        means @ inputs + covariance.covariances(inputs, known, weights, scales, False)[0] @ solved
+    )
 
 
 @kernel

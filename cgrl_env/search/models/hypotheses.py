@@ -15,7 +15,6 @@ MAX_POINTS = 100
 _MAX_PENDING = 64
 _FIRST_ROUNDS, _ROUNDS = 12, 3
 _PRIOR_LOG_ODDS = 1.5  # of each other view against the cold one
-_TEMPERATURE = 1.0
 
 
 class Hypotheses:
@@ -25,7 +24,7 @@ class Hypotheses:
         self.processes = [GaussianProcess(view) for view in views]
         self.chosen = self.processes[0]
         self.chances = np.full(len(views), 1 / len(views))
-        self._stream, self._fitted = stream, 0
+        self._stream, self._is_fitted = stream, False
 
     def fit(self, points: Floats, warps: Warps, pending: Floats, focus: int) -> Floats:
         """Returns the targets that it predicts. Most candidates will be near the row `focus`."""
@@ -37,10 +36,10 @@ class Hypotheses:
             points = np.vstack([points, pending[-_MAX_PENDING:]])
         rounds = _ROUNDS if count < MAX_POINTS / 2 else 1
         for process in self.processes:
-            process.fit(process.view(points), kept, rounds if self._fitted else _FIRST_ROUNDS)
-        self._fitted = count
+            process.fit(process.view(points), kept, rounds if self._is_fitted else _FIRST_ROUNDS)
+        self._is_fitted = True
         if len(self.processes) > 1:
-            logs = np.array([process.evidence for process in self.processes]) / _TEMPERATURE
+            logs = np.array([process.evidence for process in self.processes])
             logs[0] -= _PRIOR_LOG_ODDS
             odds = np.exp(logs - logs.max())
             self.chances = odds / odds.sum()

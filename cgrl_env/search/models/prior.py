@@ -48,7 +48,11 @@ class Prior:
 
     def __post_init__(self) -> None:
         output_size(self.layers, self._features.size)
-        if not self.layers or self.defaults.shape[1:] != (len(self.space),) or not self.defaults.size:
+        if (
+            not self.layers
+            or self.defaults.shape[1:] != (len(self.space),)
+            or not self.defaults.size
+        ):
             raise InputError("the prior doesn't fit its space")
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -49,7 +49,9 @@ class Match:
 class Branch:
     """The points that have all of `anchors`, and the priors that apply to them."""
 
-    def __init__(self, space: Space, matches: Sequence[Match], anchors: Mask, draws: Floats) -> None:
+    def __init__(
+        self, space: Space, matches: Sequence[Match], anchors: Mask, draws: Floats
+    ) -> None:
         """`draws` are random points of the branch."""
         self.matches, self.anchors = matches, anchors
         self.coverage = np.max([match.coverage(draws) for match in matches], axis=0)
@@ -85,7 +87,10 @@ class Branch:
             parents = probes[rng.choice(regrets.argmin(axis=0), _LOCAL_PROBES)]
             moves = rng.normal(0, width, parents.shape) * (rng.random(parents.shape) < 0.6)
             nearby = self._space.legalise(parents + moves * self._movable).points
-            probes, regrets = np.vstack([probes, nearby]), np.vstack([regrets, self._regrets(nearby)])
+            probes, regrets = (
+                np.vstack([probes, nearby]),
+                np.vstack([regrets, self._regrets(nearby)]),
+            )
         best = regrets.min(axis=0)
         return probes, best, np.maximum(median - best, 1e-4)
 

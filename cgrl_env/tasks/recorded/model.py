@@ -48,7 +48,9 @@ class JointModel:
                 rows = _thin_out(trials[index][1], size, rng)
                 points.append(np.column_stack([trials[index][0][rows], np.full(len(rows), slot)]))
                 targets.append(trials[index][1][rows] - self._level)
-            process.fit(process.view(np.vstack(points)), Warps.only(np.concatenate(targets)), rounds)
+            process.fit(
+                process.view(np.vstack(points)), Warps.only(np.concatenate(targets)), rounds
+            )
 
         some = rng.permutation(len(studies))[:_OTHERS].tolist()
         fit(some, [_WEIGHT_TRIALS // len(some)] * len(some), _ROUNDS)

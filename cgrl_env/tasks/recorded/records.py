@@ -67,7 +67,9 @@ class Records:
     def digest(self) -> str:
         digest = hashlib.sha256(json.dumps([dump_space(self.space), self.names]).encode())
         for study in self.studies:
-            digest.update(study.numbers.tobytes() + study.losses.tobytes() + study.stopped.tobytes())
+            digest.update(
+                study.numbers.tobytes() + study.losses.tobytes() + study.stopped.tobytes()
+            )
         return digest.hexdigest()[:16]
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -80,7 +82,10 @@ class Records:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Records:
-        with reading_arrays(as_path(path), *_FORMAT, 17 * MAX_VALUES, _MIGRATIONS) as (header, arrays):
+        with reading_arrays(as_path(path), *_FORMAT, 17 * MAX_VALUES, _MIGRATIONS) as (
+            header,
+            arrays,
+        ):
             studies = [
                 Study(name, *(arrays[f"{part}_{index}"] for part in Study._fields[1:]))
                 for index, name in enumerate(header["studies"])
