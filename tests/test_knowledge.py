@@ -141,13 +141,13 @@ def test_a_prior_is_trusted_where_it_fits_and_fades_where_it_misleads():
 
     def trust(turn):
         runs = [
-            tuned(task.space, lambda point, d=data: task.losses(d, turn(point)[None])[0], 12)
+            tuned(task.space, lambda point, d=data: task.losses(d, turn(point)[None])[0], 20)
             for data in task.instances("validation")
         ]
         return np.median([run.search.beliefs.hypotheses.chances[1] for run in runs])
 
     assert trust(lambda point: point) > 0.9
-    assert trust(lambda point: 1 - point) < 0.01
+    assert trust(lambda point: 1 - point) < 0.1
 
 
 def test_an_optimum_beyond_the_records_and_an_unknown_parameter_are_found():

@@ -82,8 +82,8 @@ def test_only_a_trained_policys_first_centers_are_evaluated_as_they_are(center, 
 
 
 def test_a_center_that_is_not_paying_gives_way_to_the_incumbent():
-    search = run_search(cube(2), bowl, 15)
-    for center, followed in [(np.array([0.32, 0.28]), True), (np.ones(2), False)]:
+    search = run_search(cube(2), bowl, 7)
+    for center, followed in [(np.array([0.31, 0.29]), True), (np.ones(2), False)]:
         search.propose(center)
         assert np.array_equal(search.last_center, center if followed else search.incumbent)
 

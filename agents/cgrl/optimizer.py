@@ -31,7 +31,8 @@ class AdvisedSearch(Search):
         chosen, is_paper = search_settings(**settings), settings.get("preset") == "paper"
         views = advice.views(space) if advice and not is_paper else []
         opening = advice.opening_in(space) if advice and chosen.center == "policy" else 0
-        if opening := opening or max((view.opening for view in views), default=0):
+        opening = opening or max([len(views), *(view.opening for view in views)])
+        if opening and "initial_design" not in settings:
             controls = 0 if is_paper else SearchSettings.initial_design
             chosen = search_settings(**{"initial_design": opening, "controls": controls} | settings)
         super().__init__(space, goal, chosen, seed, views)

@@ -1,6 +1,7 @@
 """The surrogate, fitted to the trials: a forest, alone or blended with Gaussian processes."""
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -25,6 +26,7 @@ MODELS: dict[str, Callable[[Space, int, Stream], Model]] = {
 # The forest's share of a blend grows with the trials, since it needs data and sees all of it, and
 # with the noise: where the process explains everything, the forest would only blur it.
 _FOREST_SHARE, _HALF_AT_TRIALS, _HALF_AT_NOISE = 0.2, 64, 1e-3
+_cold_view = lru_cache(8)(ColdView)  # every episode of an environment has the same
 
 
 class Beliefs:
@@ -36,7 +38,7 @@ class Beliefs:
         self._model = MODELS[settings.surrogate](space, settings.trees, stream)
         self._warps = TARGETS[settings.target]
         is_blend = settings.surrogate == "blend"
-        self.hypotheses = Hypotheses([ColdView(space), *priors], stream) if is_blend else None
+        self.hypotheses = Hypotheses([_cold_view(space), *priors], stream) if is_blend else None
         self._share = 0.0
         self.targets = np.zeros(0)
         """One for each row of the ranking."""

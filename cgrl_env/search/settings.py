@@ -22,7 +22,7 @@ class SearchSettings:
     """The share of each range that those span: its ends are seldom good, and tell little."""
     controls: int = 0
     """Points of the initial design that follow an advised opening. All but the first are skipped
-    unless that one beats half of the opening."""
+    unless that one beats the opening."""
     pool_size: int = 64
     """Candidates a step. With 1, the center itself is evaluated."""
     refinements: int = 3

@@ -10,6 +10,7 @@ from cgrl_env.search.goal import Ranking
 
 _CUT_OFF = 2.0
 # A logarithmic warp is log(gap to the best + floor). The floor is a quantile of the gaps, scaled.
+# The last is almost linear.
 _FLOORS = np.array([(0.5, 1.0), (0.75, 4.0), (0.25, 0.7), (0.1, 0.5), (0.0, 0.3), (1.0, 100.0)])
 _LOG_ODDS = np.array([0.0, 1.0, -2.0, -4.0, -5.0, 0.0, -4.0])  # of those, and then of the ranks
 _ODDS_TRIALS = 25
@@ -34,6 +35,11 @@ class Warps(NamedTuple):
         # A sharper warp explores less, so it has to fit better by some margin for each trial.
         odds = self.log_odds * max(1, count / _ODDS_TRIALS)
         return odds + self.log_slopes.sum(axis=1) * ((count - 1) / count)
+
+    @property
+    def plainest(self) -> Warps:
+        row = min(len(self.targets), len(_FLOORS)) - 1
+        return Warps.only(self.targets[row])
 
     def take(self, rows: Ints) -> Warps:
         return Warps(self.targets.take(rows, 1), self.log_slopes.take(rows, 1), self.log_odds)

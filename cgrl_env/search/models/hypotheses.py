@@ -36,7 +36,11 @@ class Hypotheses:
             points = np.vstack([points, pending[-_MAX_PENDING:]])
         rounds = _ROUNDS if count < MAX_POINTS / 2 else 1
         for process in self.processes:
-            process.fit(process.view(points), kept, rounds if self._is_fitted else _FIRST_ROUNDS)
+            inputs = process.view(points)
+            if not self._is_fitted and count > _FIRST_ROUNDS:
+                # On a resumed search's crowded points, ranks would win before the weights settle.
+                process.fit(inputs, kept.plainest, _FIRST_ROUNDS)
+            process.fit(inputs, kept, rounds if self._is_fitted else _FIRST_ROUNDS)
         self._is_fitted = True
         if len(self.processes) > 1:
             logs = np.array([process.evidence for process in self.processes])

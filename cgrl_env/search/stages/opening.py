@@ -71,8 +71,7 @@ class Controls(InitialDesign):
             return self.is_first(step)
         losses = {trial.id: step.goal.loss(trial.value) for trial in step.trials.ended}
         *advised, control = sorted([*losses, *step.trials.pending])[: opening + 1]
-        beaten = [losses.get(control, np.inf) < losses[i] for i in advised if i in losses]
-        return 2 * sum(beaten) > len(beaten)
+        return losses.get(control, np.inf) < min(losses.get(i, np.inf) for i in advised)
 
 
 class Portfolio:

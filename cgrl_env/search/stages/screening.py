@@ -27,10 +27,14 @@ def screen(step: Step, region: Region | None, progress: float, follow: bool) -> 
     if beliefs is None:
         pool = builder.around(step.center, elites, settings.pool_size)
         return step.first_new(pool.take(step.rng.permutation(len(pool.kinds))))
-    beliefs.update(ranking, step.known[len(ranking.points) :], focus=rows[0])
+    pending = step.known[len(ranking.points) :]
+    beliefs.update(ranking, pending, focus=rows[0])
     center = step.center if follow and not _misleads(step, beliefs) else elites[0]
     beta = settings.beta_start + progress * (settings.beta_end - settings.beta_start)
     level = beliefs.targets[rows[0]] if settings.acquisition == "improvement" else None
+    if level is not None and len(pending):
+        # A gain that a pending trial is expected to make is no longer there to be had.
+        level = min(level, beliefs.predict(pending)[0].min())
     weights = settings.alpha, beta, settings.gamma
     acquisition = Acquisition(beliefs, step.known, step.space.distance_scales, *weights, level)
     pool = builder.around(center, elites, settings.pool_size)

@@ -205,7 +205,7 @@ class StudySampler(BaseSampler):
         alone = Space({name: parameter})
         if self._policy:
             earlier = {n: from_distribution(d) for n, d in trial.distributions.items()}
-            seed = int(rng.integers(2**63))
+            seed = self._seed + trial.number
             advice = search.first_advice(Space(earlier | {name: parameter}), trial, seed)
             if name in advice:
                 return advice[name]
