@@ -115,11 +115,12 @@ def test_ctrl_c_costs_no_budget_and_resuming_replays_nothing(storage):
 def test_earlier_trials_inform_a_changed_space(sqlite, change):
     cgrl.minimize(bowl, PLANE, 25, seed=0, storage=sqlite, study_name="cgrl")
     later = cgrl.minimize(
-        bowl, PLANE | change, 30, seed=0, storage=sqlite, study_name="cgrl"
+        bowl, PLANE | change, 35, seed=0, storage=sqlite, study_name="cgrl"
     ).study.trials[25:]
     for name, parameter in change.items():
         assert all(parameter.low <= trial.params[name] <= parameter.high for trial in later)
-    assert min(trial.value for trial in later) < 0.005
+    # It looks over any new ground, and then needs no approach to find the old optimum again.
+    assert min(trial.value for trial in later) < 1e-4
 
 
 def test_another_search_is_not_mixed_into_a_stored_one(sqlite):

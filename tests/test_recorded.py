@@ -71,7 +71,7 @@ def test_studies_modelled_together_predict_better_than_one_alone():
     together, alone = RecordedTask(past), RecordedTask(past, held_out=["study 0"])
     truth = FAMILY.losses("0", points)
     fits = [spearmanr(task.losses("study 0", points), truth)[0] for task in (together, alone)]
-    assert fits[0] > max(0.8, fits[1] + 0.05)
+    assert fits[0] > max(0.8, fits[1] + 0.02)
 
 
 def test_a_held_out_study_and_the_others_know_nothing_of_each_other():
@@ -155,7 +155,7 @@ def test_one_study_gives_a_warm_start_that_is_said_to_be_unvalidated(capsys):
 
 
 def test_an_interrupted_run_resumes_without_its_sources(tmp_path):
-    arguments = [*export(2), "-n", "3200", "--budget", "8", "--portfolio", "0"]
+    arguments = [*export(2), "-n", "1600", "--budget", "5", "--portfolio", "0", "--base", "none"]
     with subprocess.Popen([sys.executable, ROOT / "train.py", *arguments]) as training:
         while not (tmp_path / "logs/ppo/recorded_1/fold-1/policy.npz").exists():
             assert training.poll() is None

@@ -51,7 +51,7 @@ def test_the_score_is_merit_deviation_and_novelty():
 
     known, scales = np.array([[0.5]]), cube(1).distance_scales
     acquisition = Acquisition(Linear(), known, scales, alpha=2, beta=3, gamma=5)
-    scores = acquisition(np.array([[0.2], [0.5]]))
+    scores = acquisition.scores(np.array([[0.2], [0.5]]))
     assert scores == pytest.approx([-2 * 0.2 + 3 * 0.8 + 5 * 0.3, -np.inf])
 
 

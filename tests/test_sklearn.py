@@ -61,9 +61,11 @@ def test_it_has_the_results_and_defaults_of_the_search_that_it_replaces():
         kind(TREE, DEPTHS, n_iter=8, cv=3, random_state=0).fit(X, Y)
         for kind in (CGRLSearchCV, RandomizedSearchCV)
     )
-    assert ours.get_params(deep=False) == theirs.get_params(deep=False) | dict.fromkeys(
-        ["policy", "storage", "study_name"]
-    )
+    assert ours.get_params(deep=False) == theirs.get_params(deep=False) | {
+        "policy": "auto",
+        "storage": None,
+        "study_name": None,
+    }
     assert {k: len(v) for k, v in ours.cv_results_.items()} == dict.fromkeys(theirs.cv_results_, 8)
     assert ours.best_score_ == cross_val_score(ours.best_estimator_, X, Y, cv=3).mean()
     assert (pickle.loads(pickle.dumps(ours)).predict(X) == ours.predict(X)).all()

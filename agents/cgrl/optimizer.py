@@ -3,7 +3,7 @@
 import logging
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -34,7 +34,9 @@ class AdvisedSearch(Search):
         opening = opening or max([len(views), *(view.opening for view in views)])
         if opening and "initial_design" not in settings:
             controls = 0 if is_paper else SearchSettings.initial_design
-            chosen = search_settings(**{"initial_design": opening, "controls": controls} | settings)
+            chosen = replace(
+                chosen, initial_design=opening, controls=settings.get("controls", controls)
+            )
         super().__init__(space, goal, chosen, seed, views)
         self.advice = advice
         self.knowledge = describe(views)

@@ -30,7 +30,7 @@ class Acquisition(NamedTuple):
     gamma: float
     level: float | None = None
 
-    def __call__(self, candidates: Floats) -> Floats:
+    def scores(self, candidates: Floats) -> Floats:
         """Higher is better. A known point scores minus infinity."""
         mean, deviation = self.beliefs.predict(candidates)
         novelty = nearest(candidates, self.known, self.distance_scales)

@@ -5,7 +5,7 @@ import numbers
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -20,6 +20,7 @@ from cgrl_env.space.space import Space
 from cgrl_env.urls import hide_passwords
 
 Key = float | str
+Pair = tuple[str, str]
 _BRANCH_PREFIX = re.compile(r"^\d+:")  # as `CGRLSearchCV` names the parameters of a list of dicts
 _SWITCH_SUFFIX = re.compile(r"_(kind_*|type|mode|choice|option|value|val|number|num|float|int)$")
 _FEATURE_SHARES: dict[Key, float] = {"sqrt": 0.3, "log2": 0.25, "none": 1.0}  # of a usual table
@@ -94,20 +95,24 @@ def slots_of(space: Space) -> list[Slot]:
 class Transfer:
     """A number goes to the nearest one that the target allows, and a choice to its namesake.
 
-    `names` gives the target's name for some of the source's, and leaves out all others.
+    `names` pairs the source's names with the target's. By default, namesakes are paired.
     """
 
-    def __init__(self, source: Space, target: Space, names: dict[str, str] | None = None) -> None:
+    def __init__(self, source: Space, target: Space, names: Iterable[Pair] | None = None) -> None:
         self._source, self._target = source, target
-        plain = [[Slot(name, i) for i, name in enumerate(s.names)] for s in (source, target)]
-        joined = [slots_of(space) for space in (source, target)]
-        if names is not None:
-            for slots in (plain, joined):
-                slots[0] = [s._replace(name=names[s.name]) for s in slots[0] if s.name in names]
+        joined = [{slot.name: slot for slot in slots_of(space)} for space in (source, target)]
+        plain = [{name: Slot(name, i) for i, name in enumerate(s.names)} for s in (source, target)]
+        names = list(namesakes(*map(list, joined)) if names is None else names)
         # The plain pairs come last, and so have the last word.
+        pairs = [
+            (theirs[its], own[ours])
+            for theirs, own in (joined, plain)
+            for its, ours in names
+            if its in theirs and ours in own
+        ]
         self._pairs = [
             (its, ours)
-            for its, ours in dict.fromkeys([*_namesakes(*joined), *_namesakes(*plain)])
+            for its, ours in dict.fromkeys(pairs)
             if _comparable(_keys(source, its), _keys(target, ours), ours.name)
         ]
         known = {column for _, ours in self._pairs for column in (ours.column, ours.choice)}
@@ -203,11 +208,10 @@ class Transfer:
         return written
 
 
-def _namesakes(source: Sequence[Slot], target: Sequence[Slot]) -> list[tuple[Slot, Slot]]:
-    theirs, own = ({slot.name: slot for slot in slots} for slots in (source, target))
-    matches = match_names(list(own), list(theirs))
-    matches |= {ours: its for its, ours in match_names(list(theirs), list(own)).items()}
-    return [(theirs[its], own[ours]) for ours, its in matches.items()]
+def namesakes(first: Sequence[str], second: Sequence[str]) -> list[Pair]:
+    """A name can have several, where a list of dicts has it in several branches."""
+    backward = [(name, other) for other, name in match_names(second, first).items()]
+    return list(dict.fromkeys([*backward, *match_names(first, second).items()]))
 
 
 def _parameter(space: Space, column: int) -> Parameter:

@@ -77,6 +77,6 @@ def fit_prior(
 def side_by_side(tasks: list[tuple[Floats, Floats]]) -> tuple[Floats, Floats]:
     """The arrays for `fit_prior`, from each task's own numbers and regrets."""
     owners = np.repeat(np.arange(len(tasks)), [len(regrets) for _, regrets in tasks])
-    table = np.full((len(owners), len(tasks)), np.nan, np.float32)
+    table = np.full((len(owners), len(tasks)), np.nan)
     table[np.arange(len(owners)), owners] = np.concatenate([regrets for _, regrets in tasks])
     return np.vstack([numbers for numbers, _ in tasks]), table

@@ -178,7 +178,7 @@ def _stored_layers(entry: Mapping[str, Any], prefix: str, arrays: Mapping[str, A
 @lru_cache(8)
 def _transfers(own: Space, searched: Space) -> tuple[Transfer, Transfer]:
     names = own_names(searched, own)
-    return Transfer(searched, own, names), Transfer(own, searched, {v: k for k, v in names.items()})
+    return Transfer(searched, own, names), Transfer(own, searched, [(b, a) for a, b in names])
 
 
 @lru_cache(8)

@@ -12,7 +12,7 @@ from cgrl_env.jit import Floats, Mask
 from cgrl_env.search.models.prior import Prior
 from cgrl_env.search.models.prior_view import Branch, Match, PriorView
 from cgrl_env.space import Space
-from cgrl_env.space.matching import match_names, slots_of
+from cgrl_env.space.matching import Pair, namesakes, slots_of
 
 _DRAWS = 256  # for each branch, roughly
 _MAX_PATTERNS, _MAX_BRANCHES, _MAX_TIED = 64, 8, 3
@@ -103,13 +103,13 @@ def family_view(
 
 def _within_reach(prior: Prior, space: Space, names: Names, draws: Floats) -> Match | None:
     """Without the parameters whose values lie far from the prior's, if enough is left."""
-    match = Match(prior, space, names)
+    match = Match(prior, space, names.items())
     coverage = match.coverage(draws)
     slots = {slot.name: slot for slot in slots_of(space)}
     kept = {n: own for n, own in names.items() if coverage[slots[n].column] >= _LEAST_COVERAGE}
     if kept == names:
         return match
-    return Match(prior, space, kept) if likely_families(kept, [prior.family]) else None
+    return Match(prior, space, kept.items()) if likely_families(kept, [prior.family]) else None
 
 
 def own_view(prior: Prior, space: Space) -> PriorView | None:
@@ -126,11 +126,10 @@ def own_view(prior: Prior, space: Space) -> PriorView | None:
     return PriorView(space, [branch]) if branch.columns.any() else None
 
 
-def own_names(space: Space, known: Space) -> Names:
+def own_names(space: Space, known: Space) -> list[Pair]:
     """Namesakes, and then names that differ by a prefix or are aliases in the family of `known`."""
     ours, theirs = ([slot.name for slot in slots_of(s)] for s in (space, known))
-    names = match_names(ours, theirs)
-    names |= {name: own for own, name in match_names(theirs, ours).items()}
+    names = namesakes(ours, theirs)
     ends, own_ends = (
         {end: found[0] for end, found in _by_end(side).items() if len(found) == 1}
         for side in (ours, theirs)
@@ -143,8 +142,8 @@ def own_names(space: Space, known: Space) -> Names:
             (name, spelled[meaning]) for name, meaning in aliases.items() if meaning in spelled
         ]
     for name, own in pairs:
-        if name not in names and own not in names.values():
-            names[name] = own
+        if all(name != taken and own != meaning for taken, meaning in names):
+            names.append((name, own))
     return names
 
 

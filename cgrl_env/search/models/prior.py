@@ -63,7 +63,7 @@ class Prior:
         """Each task's, at natural values. The last axis of `numbers` runs over the parameters."""
         features = self._features(numbers.reshape(-1, len(self.space)))
         logs = forward(self.layers, features.reshape(*numbers.shape[:-1], self._features.size))
-        return np.exp(np.minimum(logs, 10)) - FLOOR
+        return np.exp(np.minimum(logs, 10)) - np.float32(FLOOR)
 
     @cached_property
     def _features(self) -> Features:

@@ -1,6 +1,6 @@
 """Priors placed in a user's space: a point is seen through what it scored on past tasks."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -11,7 +11,7 @@ from cgrl_env.search.models.network import Weights
 from cgrl_env.search.models.prior import Prior
 from cgrl_env.search.models.terms import Group, Term, closing_terms
 from cgrl_env.space import Space
-from cgrl_env.space.matching import Transfer
+from cgrl_env.space.matching import Pair, Transfer
 
 _LOCAL_PROBES, _LOCAL_WIDTHS, _WINNERS = 96, (0.4, 0.3, 0.2, 0.2), 12
 _FLOOR = 0.2  # of the regret of a typical point of this space
@@ -27,7 +27,7 @@ _AMPLITUDE, _LOG_NOISE, _OFFSET_VARIANCE = 0.3, -6.5, 1.0
 class Match:
     """A prior, and how the parameters of a space stand for its own."""
 
-    def __init__(self, prior: Prior, space: Space, names: dict[str, str] | None = None) -> None:
+    def __init__(self, prior: Prior, space: Space, names: Iterable[Pair] | None = None) -> None:
         self.prior, self.transfer = prior, Transfer(space, prior.space, names)
         guesses = {row[~self.transfer.told].tobytes(): row for row in prior.defaults[::-1]}
         self._defaults = np.array(list(guesses.values()))[::-1, None]
@@ -74,7 +74,7 @@ class Branch:
         tasks = np.linspace(0, logs.shape[1] - 1, _WINNERS).astype(int)
         return probes[[logs.mean(axis=1).argmin(), *logs[:, tasks].argmin(axis=0)]]
 
-    def rows(self, points: Floats) -> Floats:
+    def rows(self, points: Floats) -> Weights:
         """The tasks' mean, and the main ways in which they differ from it."""
         return (self.log_regrets(points) @ self._directions).T
 

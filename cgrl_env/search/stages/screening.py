@@ -38,7 +38,7 @@ def screen(step: Step, region: Region | None, progress: float, follow: bool) -> 
     weights = settings.alpha, beta, settings.gamma
     acquisition = Acquisition(beliefs, step.known, step.space.distance_scales, *weights, level)
     pool = builder.around(center, elites, settings.pool_size)
-    best = best_candidate(acquisition, pool, builder, settings.refinements)
+    best = best_candidate(acquisition.scores, pool, builder, settings.refinements)
     if not len(best.kinds):
         return None
     step.center = center

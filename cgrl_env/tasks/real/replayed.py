@@ -69,7 +69,11 @@ class ReplayedTask(VectorTask):
             written = USER_SPACES[space]
             if written.model != model:
                 raise InputError(f"The space {space!r} is for {written.model}, not for {model}.")
-            self.space, self._names, self.variant = written.space, dict(written.arguments), space
+            self.space, self._names, self.variant = (
+                written.space,
+                list(written.arguments.items()),
+                space,
+            )
         self.fingerprint = f"replayed {model} {space}"
         self._matches: dict[str, Match] = {}
         self._hash = np.random.default_rng(0).normal(0, 1e4, (_WAVES, len(self.space)))
