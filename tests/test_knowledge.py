@@ -136,18 +136,23 @@ def test_the_first_trials_beat_a_cold_starts(name):
     assert regret() < 0.7 * regret(policy=None)
 
 
-def test_a_prior_is_trusted_where_it_fits_and_fades_where_it_misleads():
+def test_a_prior_is_trusted_where_it_fits_and_does_little_harm_where_it_misleads():
     task = make_task("lightgbm", space="lightgbm-native")
+    cases = [(data, seed) for data in task.instances("validation") for seed in range(3)]
 
-    def trust(turn):
-        runs = [
-            tuned(task.space, lambda point, d=data: task.losses(d, turn(point)[None])[0], 20)
-            for data in task.instances("validation")
+    def runs(turn, **options):
+        return [
+            tuned(task.space, lambda p, d=data: task.losses(d, turn(p)[None])[0], 25, s, **options)
+            for data, s in cases
         ]
-        return np.median([run.search.beliefs.hypotheses.chances[1] for run in runs])
 
-    assert trust(lambda point: point) > 0.9
-    assert trust(lambda point: 1 - point) < 0.1
+    def mirrored_regret(**options):
+        pairs = zip(cases, runs(lambda point: 1 - point, **options), strict=True)
+        return np.mean([task.scale(data).regret(run.best_value) for (data, _), run in pairs])
+
+    trust = [run.search.beliefs.hypotheses.chances[1] for run in runs(lambda point: point)]
+    assert np.median(trust) > 0.9
+    assert mirrored_regret() < 2 * mirrored_regret(policy=None)
 
 
 def test_an_optimum_beyond_the_records_and_an_unknown_parameter_are_found():

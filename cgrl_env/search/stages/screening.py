@@ -7,6 +7,7 @@ from cgrl_env.search.region import Region
 from cgrl_env.search.stages.stage import Proposal, Step
 
 _ELITES = 5
+_PENDING_MARGIN = 1.5  # a model of few trials is too sure of itself, and would crowd one spot
 
 
 class Screening:
@@ -35,6 +36,7 @@ def screen(step: Step, region: Region | None, progress: float, follow: bool) -> 
     if level is not None and len(pending):
         # A gain that a pending trial is expected to make is no longer there to be had.
         level = min(level, beliefs.predict(pending)[0].min())
+        level -= _PENDING_MARGIN / len(ranking.points)
     weights = settings.alpha, beta, settings.gamma
     acquisition = Acquisition(beliefs, step.known, step.space.distance_scales, *weights, level)
     pool = builder.around(center, elites, settings.pool_size)
