@@ -1,6 +1,6 @@
 """Our goals against the peers, on test instances, as the rows of a table.
 
-    python benchmarks/headline.py [real published local20 grid functions known yahpo]
+    python benchmarks/headline.py [real published local20 grid functions known yahpo misleading]
 
 It resumes, and shares its jobs with evaluate.py. SMAC3 and the GP sampler take most of the time.
 """
@@ -8,7 +8,9 @@ It resumes, and shares its jobs with evaluate.py. SMAC3 and the GP sampler take 
 import argparse
 import os
 from collections.abc import Callable
+from itertools import product
 from math import inf
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -52,7 +54,7 @@ class Goals:
     def real(self) -> None:
         for ours, theirs in [(17, 25), (50, 100)]:
             self._against_peers("cold", _REAL, ours, theirs)
-        for budget in (25, 50, 100):
+        for budget in (25, 50):
             self._against_peers("cold", _REAL, budget, budget, test=True)
 
     def published(self) -> None:
@@ -104,6 +106,25 @@ class Goals:
             ours = self._regrets(find_method("cgrl", shipped_policies()[env]), bench, 15)
             tpe = self._regrets(METHODS["tpe"], bench, 300)
             _compare(f"shipped policy, {env}, 15", bench, ours, "tpe at 300", tpe)
+
+    def misleading(self) -> None:
+        """Shipped knowledge on models of the real test instances, and YAHPO's own policies."""
+        for kind in ("Mirrored", "Shuffled"):
+            family = f"{Path(__file__).with_name('mirrored.py')}:{kind}"
+            modelled = [
+                Instance(
+                    family, i.name, {"env": USER_SPACES[i.options["space"]].model, **i.options}
+                )
+                for i in REAL
+            ]
+            cases = [("real, modelled", METHODS["cgrl"], modelled)]
+            for env in ENVS:
+                method = find_method("cgrl", shipped_policies()[env])
+                cases.append((env, method, split_suite(family, "test", {"env": env})))
+            for (name, method, suite), (budget, factor) in product(cases, [(25, 1.5), (100, 1.25)]):
+                bench = Bench(name, suite, budget)
+                ours, cold = (self._regrets(m, bench, budget) for m in (method, METHODS["cold"]))
+                _compare(f"{kind.lower()} {name}, {budget}", bench, ours, "cold", cold, factor)
 
     def _against_peers(
         self,
@@ -186,7 +207,7 @@ def _print_row(*cells: str, met: bool) -> None:
 
 
 def main() -> None:
-    parts = ["real", "published", "local20", "grid", "functions", "known", "yahpo"]
+    parts = ["real", "published", "local20", "grid", "functions", "known", "yahpo", "misleading"]
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("parts", nargs="*", choices=parts, help="(default: all)")

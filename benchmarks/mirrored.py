@@ -1,8 +1,10 @@
-"""A task family with each coordinate u turned into 1 - u, so that what a policy knows misleads."""
+"""Task families that are changed so that what a policy knows of them misleads."""
 
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from cgrl_env.jit import Floats
 from cgrl_env.space import Space
@@ -17,14 +19,25 @@ def _mirror(clause: Mapping[str, Any], parameters: Mapping[str, Any]) -> dict[st
     }
 
 
-class Mirrored(VectorTask):
-    options = ("env",)
+class _Changed(VectorTask):
+    options = ("env", "space")
 
-    def __init__(self, env: str) -> None:
-        self._task = task = make_task(env)
-        self.splits = task.splits
+    def __init__(self, env: str, **options: str) -> None:
+        self._task = task = make_task(env, **options)
+        self.space, self.splits, self.max_regret = task.space, task.splits, task.max_regret
+        self.variant = task.variant or env
+
+    def scale(self, instance: str) -> Scale:
+        return self._task.scale(instance)
+
+
+class Mirrored(_Changed):
+    """Each coordinate u is turned into 1 - u."""
+
+    def __init__(self, env: str, **options: str) -> None:
+        super().__init__(env, **options)
         # The conditions are mirrored too, so that every branch keeps its own parameters.
-        parameters = task.space.parameters
+        parameters = self.space.parameters
         self.space = Space(
             {
                 name: replace(p, when=[_mirror(c, parameters) for c in clauses(p.when)] or None)
@@ -35,5 +48,14 @@ class Mirrored(VectorTask):
     def losses(self, instance: str, points: Floats) -> Floats:
         return self._task.losses(instance, 1 - points)
 
-    def scale(self, instance: str) -> Scale:
-        return self._task.scale(instance)
+
+class Shuffled(_Changed):
+    """Each number's name really sets the next one, among those that are equally finely divided."""
+
+    def losses(self, instance: str, points: Floats) -> Floats:
+        space, moved = self.space, points.copy()
+        is_free = ~space.categorical & [not p.when for p in space.parameters.values()]
+        is_fine = (space.levels == 0) | (space.levels > 15)
+        for group in (is_free & is_fine, is_free & ~is_fine):
+            moved[:, group] = np.roll(points[:, group], 1, axis=1)
+        return self._task.losses(instance, moved)

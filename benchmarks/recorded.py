@@ -1,10 +1,11 @@
-"""Learn from ten recorded TPE studies of train instances, and score the result on the test split.
+"""Learn from ten TPE studies of train instances, on no shipped knowledge, and score on the test.
 
-It resumes: policies and jobs are kept under --output.
+    python benchmarks/recorded.py [yahpo real]
+
+It resumes: records and jobs are kept under --output.
 """
 
 import argparse
-import json
 import zlib
 from pathlib import Path
 
@@ -14,22 +15,19 @@ import optuna
 import cgrl
 from cgrl.baselines.registry import find_method
 from cgrl.benchmark.comparison import Comparison
-from cgrl.benchmark.suites import Instance, split_suite
+from cgrl.benchmark.suites import REAL, Instance, split_suite
 from cgrl.running.study.distributions import suggest_config
-from cgrl.training.recorded import RecordedTrainer
-from cgrl.training.run_folder import RunFolder
-from cgrl.training.settings import TrainingSettings
 from cgrl_env.files import as_path
-from cgrl_env.tasks import make_task
+from cgrl_env.tasks import REAL_MODELS, Task, make_task
+from cgrl_env.tasks.real.spaces import USER_SPACES
 from cgrl_env.tasks.recorded.records import Records
 
-SCENARIOS = ("lcbench", "rbv2_xgboost", "rbv2_rpart")
-STUDIES, TRIALS, SETS, SEEDS = 10, 100, 3, 5
-MIRRORED = f"{Path(__file__).with_name('mirrored.py')}:Mirrored"
+YAHPO_GOALS = {"yahpo-lcbench": 4.5, "yahpo-rbv2_xgboost": 7.1, "yahpo-rbv2_rpart": 1.1}
+STUDIES, TRIALS, BUDGET = 10, 100, 25
 
 
-def record(env: str, number: int) -> Records:
-    task, studies = make_task(env), []
+def record(task: Task, number: int) -> Records:
+    studies = []
     for name in np.random.default_rng(number).choice(task.instances("train"), STUDIES, False):
         sampler = optuna.samplers.TPESampler(seed=zlib.crc32(f"{name}/{number}".encode()))
         study = optuna.create_study(study_name=str(name), sampler=sampler)
@@ -40,62 +38,62 @@ def record(env: str, number: int) -> Records:
     return cgrl.read_runs(*studies)
 
 
-def learn(env: str, number: int, shuffled: bool, output: Path) -> RunFolder:
-    folder = RunFolder(output / "recorded" / f"{env}-{number}{'-shuffled' * shuffled}")
-    if not folder.verdict.is_file():
-        records, rng = record(env, number), np.random.default_rng(number)
-        if shuffled:
-            studies = [s._replace(losses=rng.permutation(s.losses)) for s in records.studies]
-            records = Records(records.space, studies)
-        folder.path.mkdir(parents=True, exist_ok=True)
-        RecordedTrainer(TrainingSettings(env="recorded"), records).train(folder)
-    return folder
+def learn(task: Task, name: str, number: int, output: Path) -> Path:
+    folder = output / "recorded" / f"{name}-{number}"
+    folder.mkdir(parents=True, exist_ok=True)
+    if not (folder / "records.npz").is_file():
+        record(task, number).save(folder / "records.npz")
+    if not (folder / "policy.npz").is_file():
+        cgrl.learn(Records.load(folder / "records.npz"), base=None).save(folder / "policy.npz")
+    return folder / "policy.npz"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", choices=["yahpo", "real"], help="(default: both)")
     parser.add_argument("-j", "--workers", type=int, default=2)
     parser.add_argument("-o", "--output", type=as_path, default="results")
     options = parser.parse_args()
     optuna.logging.set_verbosity(optuna.logging.ERROR)
 
-    def regret(suite: list[Instance], budget: int, run: RunFolder | None = None) -> float:
-        method = find_method("cgrl", run.policy) if run else find_method("cold")
-        comparison = Comparison([method], suite, budget, SEEDS if run else SETS * SEEDS)
-        return float(comparison.run(options.output, options.workers, resume=True).finals.mean())
+    def regret(
+        name: str,
+        suite: list[Instance],
+        budget: int,
+        seeds: int,
+        policy: Path | None = None,
+        at: int = BUDGET,
+    ) -> float:
+        comparison = Comparison([find_method(name, policy)], suite, budget, seeds)
+        outcome = comparison.run(options.output, options.workers, resume=True)
+        return float(outcome.regrets[..., at - 1].mean())
 
-    rows = []
-    for kind, budget, cold_budget, allowance in [
-        ("true", 25, 50, 1.0),
-        ("mirrored", 100, 100, 1.25),
-        ("shuffled", 100, 100, 1.25),
-    ]:
-        for scenario in SCENARIOS:
-            env = f"yahpo-{scenario}"
-            runs = [learn(env, n, kind == "shuffled", options.output) for n in range(SETS)]
-            # Mirroring the new task misleads just as mirroring the records would.
-            source = (MIRRORED, "test", {"env": env}) if kind == "mirrored" else (env, "test")
-            suite = split_suite(*source)
-            ours, cold = [regret(suite, budget, run) for run in runs], regret(suite, cold_budget)
-            saved = [json.loads(run.verdict.read_bytes())["best"].split()[-1] for run in runs]
-            cells = [
-                f"{kind}, {scenario}",
-                ", ".join(saved),
-                f"{np.mean(ours):.2f} ({', '.join(f'{value:.2f}' for value in ours)}) at {budget}",
-                f"{cold:.2f} at {cold_budget}",
-                f"{np.mean(ours) / cold:.2f}",
-                "met" if np.mean(ours) <= allowance * cold else "**missed**",
-            ]
-            if kind == "true":
-                cells[3] += f" ({regret(suite, budget):.2f} at {budget})"
-            rows.append(f"| {' | '.join(cells)} |")
-            print(rows[-1], flush=True)
-    print(
-        "| records | saved | regret (by set) | cold start | ratio | goal |",
-        "|---" * 6 + "|",
-        *rows,
-        sep="\n",
-    )
+    def show(name: str, found: list[float], goal: str, figure: float) -> None:
+        sets = f" ({', '.join(f'{value:.2f}' for value in found)})" * (len(found) > 1)
+        verdict = "met" if np.mean(found) <= figure else "**missed**"
+        print(
+            f"| {name} | {np.mean(found):.2f}{sets} | {goal}{figure:.2f} | {verdict} |", flush=True
+        )
+
+    print("| records | regret at 25 (by set) | goal | |", "|---|---|---|---|", sep="\n")
+    parts = options.parts or ["yahpo", "real"]
+    for env, goal in YAHPO_GOALS.items() if "yahpo" in parts else ():
+        policies = [learn(make_task(env), env, number, options.output) for number in range(3)]
+        show(
+            env,
+            [regret("cgrl", split_suite(env, "test"), BUDGET, 5, p) for p in policies],
+            "",
+            goal,
+        )
+    for model in REAL_MODELS if "real" in parts else ():
+        # The records are of the family's first space, and serve all three.
+        suite = [i for i in REAL if USER_SPACES[i.options["space"]].model == model]
+        policy = learn(suite[0].task, model, 0, options.output)
+        peers = {
+            name: regret(name, suite, 100, 2, at=50) for name in ("tpe", "tpe-group", "gp", "flaml")
+        }
+        best = min(peers, key=lambda name: peers[name])
+        show(model, [regret("cgrl", suite, BUDGET, 3, policy)], f"{best} at 50: ", peers[best])
 
 
 if __name__ == "__main__":

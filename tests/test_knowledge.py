@@ -6,6 +6,7 @@ import pickle
 import numpy as np
 import optuna
 import pytest
+from scipy.stats import spearmanr
 from sklearn.datasets import load_wine
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.pipeline import Pipeline
@@ -17,6 +18,7 @@ from cgrl.advice.policy import shipped_policies
 from cgrl.advice.vocabulary import FAMILIES
 from cgrl.running.study.distributions import suggest_config
 from cgrl_env.tasks import REAL_MODELS, make_task
+from cgrl_env.tasks.real.replayed import recorded_runs
 from cgrl_env.tasks.real.spaces import USER_SPACES
 from support import cube, distinct
 
@@ -217,3 +219,11 @@ def test_a_shipped_file_is_small_and_its_vocabulary_covers_its_space(model):
     assert shipped_policies()[model].stat().st_size < 1e6
     [prior] = Policy.load(model).priors
     assert set(prior.space.names) - {"stops_early"} == set(FAMILIES[prior.family].names)
+
+
+def test_a_replayed_family_is_repeatable_and_ranks_its_recorded_runs_rightly():
+    task, runs = make_task("svm"), recorded_runs("svm", "spambase")
+    points = task.space.points(runs.numbers)
+    losses = task.losses("spambase", points)
+    assert spearmanr(losses, runs.regrets)[0] > 0.9
+    assert task.loss("spambase", task.space.decode(points[0])) == pytest.approx(losses[0], 1e-3)

@@ -26,6 +26,7 @@ _LORA = {
 
 
 def _make(name: str, **settings: Any) -> Any:
+    settings = {"trees": 80} | settings
     settings |= {"records": random_records(10, 100)} if name == "recorded" else {}
     env = gym.make(f"cgrl_env:cgrl/{name}-v0", budget=_EPISODE, center="incumbent", **settings)
     env.unwrapped.instances = env.unwrapped.instances[:2]

@@ -10,6 +10,7 @@ import optuna
 
 import cgrl
 from cgrl.running.study.distributions import suggest_config, to_distribution
+from cgrl_env.tasks import make_task
 from timings.row import Row, cpu_seconds
 
 _WARM_UP, _TIMED = 3, 20
@@ -101,12 +102,27 @@ def searcher(ours: bool) -> float:
     return _mean_trial(run, 150)
 
 
+def boosting_trial(ours: bool, trials: int) -> float:
+    """In a space that shipped knowledge recognises."""
+    task = make_task("lightgbm", space="lightgbm-native")
+
+    def search(trials: int) -> None:
+        sampler = cgrl.CGRLSampler(0) if ours else optuna.samplers.TPESampler(seed=0)
+        study = optuna.create_study(sampler=sampler)
+        study.optimize(lambda trial: task.loss("wdbc", suggest_config(trial, task.space)), trials)
+
+    return _mean_trial(search, trials)
+
+
 def rows() -> Iterator[Row]:
     for size, trials in [(5, 100), (30, 1_000), (100, 10_000)]:
         for kind in ("Optimizer", "CGRLSampler"):
             ours, tpe = (partial(next_trial, side, size, trials) for side in (kind, "TPE"))
             what = f"`{kind}`, trial {trials:,} with {size} parameters"
             yield Row(what, ours, "TPE", tpe, is_large=trials > 1_000)
+    for trials in (25, 200):
+        ours, tpe = (partial(boosting_trial, side, trials) for side in (True, False))
+        yield Row(f"`CGRLSampler` with a prior, a trial of {trials}", ours, "TPE", tpe)
     for what, peer, run in [
         ("`minimize`, a trial in memory", "TPE", partial(minimize, storage=None)),
         ("`minimize`, a trial in SQLite", "TPE", partial(minimize, storage="sqlite:///runs.db")),

@@ -6,11 +6,12 @@ from functools import cache
 from typing import Any
 
 from cgrl.advice.policy import Policy
-from cgrl.advice.sources import PolicySource
+from cgrl.advice.sources import AUTO, PolicySource
 from cgrl.baselines.problem import Problem
 from cgrl.optimizer import Optimizer
 from cgrl.training.portfolio import greedy_portfolio
 from cgrl_env.tasks import Task
+from cgrl_env.tasks.yahpo.task import YahpoTask
 
 
 def _quieten() -> None:
@@ -29,6 +30,11 @@ def search(
         trials.append(optimizer.ask())
         trial = trials.popleft()
         optimizer.tell(trial, problem.evaluate(trial.config))
+
+
+def defaults(problem: Problem) -> None:
+    """Shipped knowledge has partly learned from YAHPO's models, so it isn't scored on them."""
+    search(problem, None if isinstance(problem.task, YahpoTask) else AUTO)
 
 
 def sampler(problem: Problem, **options: Any) -> None:

@@ -67,7 +67,7 @@ def _needs_space(policy: Path, task: Task) -> None:
 METHODS = {
     method.name: method
     for method in [
-        _ours("cgrl", "search", *_KNOWLEDGE, policy=None),
+        _ours("cgrl", "defaults", *_KNOWLEDGE),
         _ours("default-sampler", "sampler", *_SAMPLER, *_KNOWLEDGE),
         _cold("cold"),
         _cold("cold-8-pending", pending=8),

@@ -18,7 +18,7 @@ from cgrl_env.tasks.task import Scale, Task, winners_test_losses
 
 SCALES = Path(__file__).with_name("scales.json")
 _DRAWS = 200  # to estimate a scale that the file lacks
-_MAX_ROWS = 1_500  # for training, so that a trial takes about a tenth of a second
+MAX_ROWS = 1_500  # for training, so that a trial takes about a tenth of a second
 
 
 class TrainedTask(Task):
@@ -76,7 +76,7 @@ class TrainedTask(Task):
     def _train(self, instance: str, config: Config) -> tuple[float, float]:
         key = instance, repr(config)
         if key not in self._trained:
-            data = load_data(instance, _MAX_ROWS)
+            data = load_data(instance, MAX_ROWS)
             [self._trained[key]] = learning_curve(
                 self._model, self._written.model_config(config), data
             )

@@ -28,6 +28,8 @@ from cgrl_env.space import Config, Parameter, Space
 from cgrl_env.space.matching import align
 from cgrl_env.space.stored import dump_space, load_space
 
+_CONTEXT = 32  # a trial's latest parameters, by which a new one is recognised
+
 
 @dataclass
 class _Plan:
@@ -204,7 +206,8 @@ class StudySampler(BaseSampler):
         rng = np.random.default_rng([self._seed, trial.number, *name.encode()])
         alone = Space({name: parameter})
         if self._policy:
-            earlier = {n: from_distribution(d) for n, d in trial.distributions.items()}
+            latest = list(trial.distributions.items())[-_CONTEXT:]
+            earlier = {n: from_distribution(d) for n, d in latest}
             seed = self._seed + trial.number
             advice = search.first_advice(Space(earlier | {name: parameter}), trial, seed)
             if name in advice:
