@@ -50,6 +50,12 @@ def test_every_parameter_of_the_users_spaces_is_recognised(name):
             "neural network (lr, batch_",
         ),
         ({"C": RATE, "gamma": ["scale", 0.1, 0.01]}, "SVM (C, gamma)"),
+        ({"n_units_l0": Int(8, 99), "dropout1": Float(0, 1)}, "neural network (n_units_l0, drop"),
+        (BOOSTING | {"focal_alpha": RATE}, "LightGBM (learning_rate, n_estimators, num_leaves)"),
+        (
+            {"learning_rate_init": RATE, "learning_rate": ["constant", "adaptive"], "alpha": RATE},
+            "neural network (learning_rate_init, alpha)",
+        ),
         (
             BOOSTING | {"subsample": Int(100, 900), "min_lr": RATE},
             "LightGBM (learning_rate, n_estimators, num_leaves)",
@@ -75,6 +81,14 @@ def test_an_unknown_space_starts_cold_and_in_silence(space, caplog):
     runs = [tuned(space, np.sum, 8, **options).history for options in ({}, {"policy": None})]
     assert runs[0] == runs[1]
     assert not caplog.records
+
+
+@pytest.mark.parametrize("depths", [[-1, 2], [None, 2], [0, 2], Int(-1, 2)], ids=repr)
+def test_no_limit_is_the_highest_limit(depths):
+    optimizer = cgrl.Optimizer(BOOSTING | {"max_depth": depths})
+    [match] = optimizer.search.priors[0].branches[0].matches
+    numbers = match.transfer.numbers(np.array([[0.5, 0.5, 0.5, 0], [0.5, 0.5, 0.5, 1]]))
+    assert numbers[:, match.prior.space.names.index("max_depth")].tolist() == [20, 2]
 
 
 def test_the_paper_preset_and_none_get_no_prior():

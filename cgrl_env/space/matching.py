@@ -189,11 +189,16 @@ class Transfer:
                 routes.append((column, slot, table))
         return routes
 
+    def _is_limit(self, slot: Slot) -> bool:
+        """Boosting libraries write 0 or -1 for no limit."""
+        return "max_" in name_key(slot.name) and _parameter(self._target, slot.column).axis.low >= 1
+
     def _table(self, slot: Slot, keys: Sequence[Key | None]) -> Floats:
         table = np.full((len(keys), len(self._target)), math.nan)
         for key, row in zip(keys, table, strict=True):
             if key is not None:
-                _write(self._target, slot, key, row)
+                is_off = isinstance(key, float) and key <= 0 and self._is_limit(slot)
+                _write(self._target, slot, "inf" if is_off else key, row)
         return table
 
     def _written(self, values: Floats, slot: Slot, table: Floats | None) -> Floats:
@@ -203,6 +208,8 @@ class Transfer:
             return self._table(slot, [None if math.isnan(x) else x for x in values.tolist()])
         written = np.full((len(values), len(self._target)), math.nan)
         written[:, slot.column] = values
+        if self._is_limit(slot):
+            written[values <= 0, slot.column] = _parameter(self._target, slot.column).axis.high
         if slot.choice >= 0:
             written[~np.isnan(values), slot.choice] = slot.option
         return written

@@ -7,17 +7,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cgrl.advice.vocabulary import FAMILIES, Reading, meanings, read_name, words_of
+from cgrl.advice.vocabulary import AMBIGUOUS, FAMILIES, Reading, meanings, read_name, words_of
 from cgrl_env.jit import Floats, Mask
 from cgrl_env.search.models.prior import Prior
 from cgrl_env.search.models.prior_view import Branch, Match, PriorView
-from cgrl_env.space import Space
-from cgrl_env.space.matching import Pair, namesakes, slots_of
+from cgrl_env.space import Choice, Parameter, Space
+from cgrl_env.space.matching import Pair, choice_keys, namesakes, slots_of
 
 _DRAWS = 256  # for each branch, roughly
 _MAX_PATTERNS, _MAX_BRANCHES, _MAX_TIED = 64, 8, 3
 _LEAST_SCORE, _TIE, _HINT_SCORE = 1.5, 0.2, 1.0
-_LEAST_COVERAGE = 0.15  # with less of its range in the records, a name means something else
+_LEAST_COVERAGE = 0.07  # with less of its range in the records, a name means something else
 
 Names = dict[str, str]
 """From a space's names to a prior's."""
@@ -33,19 +33,21 @@ def likely_families(names: Collection[str], families: Collection[str]) -> dict[s
 
 
 def _explain(readings: Mapping[str, Reading], family: str) -> tuple[float, Names]:
-    known = {
-        name: reading for name, reading in readings.items() if reading.stem in meanings(family)
-    }
+    table, hints = meanings(family), set(FAMILIES[family].hints.split())
+    known = {name: reading for name, reading in readings.items() if reading.stem in table}
     prefixes = Counter(reading.prefix for reading in known.values())
-    # Of two names for one parameter, the surer wins, or else the one with the commoner prefix.
-    order = sorted(
-        known, key=lambda n: (meanings(family)[known[n].stem][1], prefixes[known[n].prefix])
-    )
-    chosen = {meanings(family)[known[name].stem][0]: name for name in order}
-    score = sum(meanings(family)[known[name].stem][1] for name in chosen.values())
-    hints = set(FAMILIES[family].hints.split())
+    chosen: dict[str, tuple[float, int, str]] = {}
+    for name, (prefix, stem) in known.items():
+        own, weight = table[stem]
+        # A prefix of its own makes a common word another one: `ccp_alpha`, `focal_gamma`.
+        if weight == AMBIGUOUS and prefix and prefixes[prefix] == 1 and hints.isdisjoint(prefix):
+            continue
+        # Of two names for one parameter, the surer wins, or else the one with the commoner prefix.
+        if own not in chosen or (weight, prefixes[prefix]) > chosen[own][:2]:
+            chosen[own] = weight, prefixes[prefix], name
+    score = sum(weight for weight, _, _ in chosen.values())
     score += _HINT_SCORE * any(hints.intersection(prefix) for prefix in prefixes)
-    return score, {name: own for own, name in chosen.items()}
+    return score, {name: own for own, (_, _, name) in chosen.items()}
 
 
 @dataclass
@@ -67,7 +69,9 @@ def family_view(
 ) -> PriorView | None:
     """Each branch of `space` gets the priors of the families that its parameters point to."""
     columns = {
-        slot.name: slot.column if slot.choice < 0 else slot.choice for slot in slots_of(space)
+        slot.name: slot.column if slot.choice < 0 else slot.choice
+        for slot in slots_of(space)
+        if _can_match(slot.name, space.parameters[space.names[slot.column]])
     }
     if not any(read_name(name).stem for name in columns):
         return None
@@ -75,9 +79,7 @@ def family_view(
     active, found = space.legalise(draws).active, list[_Found]()
     patterns = Counter(map(bytes, active)).most_common(_MAX_PATTERNS)
     for pattern in (np.frombuffer(pattern, bool) for pattern, _ in patterns):
-        names = [
-            n for n, column in columns.items() if pattern[column] and space.levels[column] != 1
-        ]
+        names = [name for name, column in columns.items() if pattern[column]]
         if not (likely := likely_families(names, families)):
             continue
         anchors = np.isin(np.arange(len(space)), [columns[n] for ns in likely.values() for n in ns])
@@ -99,6 +101,13 @@ def family_view(
             branches.append(Branch(space, matches, model.anchors, own))
             free &= ~members
     return PriorView(space, branches) if branches else None
+
+
+def _can_match(name: str, parameter: Parameter) -> bool:
+    """Not a constant, nor words under a number's name, as scikit-learn's `learning_rate` can be."""
+    is_words = isinstance(parameter, Choice) and float not in map(type, choice_keys(parameter))
+    takes_words = read_name(name).stem in ("kernel", "bootstrap", "maxfeatures")
+    return parameter.axis.levels != 1 and (takes_words or not is_words)
 
 
 def _within_reach(prior: Prior, space: Space, names: Names, draws: Floats) -> Match | None:

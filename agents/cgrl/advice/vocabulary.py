@@ -107,7 +107,8 @@ FAMILIES = {
         },
     ),
 }
-_WEIGHTS = (1.0, 0.75, 0.5)
+AMBIGUOUS = 0.5
+_WEIGHTS = (1.0, 0.75, AMBIGUOUS)
 # After one of these, a name is another quantity's: `log_lr`, `min_lr`, `lora_alpha`.
 _QUALIFIERS = frozenset("log log2 log10 ln exp min max final end warmup decay lora".split())  # noqa: SIM905
 _HINTS = frozenset(word for family in FAMILIES.values() for word in family.hints.split())
@@ -134,7 +135,8 @@ def read_name(name: str) -> Reading:
         if (stem := "".join(words[start:])) in _stems():
             is_qualified = start > 0 and words[start - 1] in _QUALIFIERS
             return Reading(tuple(words[:start]), "" if is_qualified else stem)
-    return Reading(tuple(words), "")
+    bare = re.sub(r"[_.]?l?\d+$", "", name)  # one layer's value, as in `n_units_l0`
+    return Reading(tuple(words), "") if bare == name else read_name(bare)
 
 
 @cache
