@@ -25,6 +25,7 @@ from cgrl_env.tasks.fitting import fit_prior, side_by_side
 from cgrl_env.tasks.real.datasets import SOURCES
 from cgrl_env.tasks.real.replayed import recorded_runs
 from cgrl_env.tasks.real.spaces import DEFAULTS, WIDE_SPACES
+from record import SECOND_ROUND
 
 UPDATES = 8_000
 BORROWED_TASKS, BORROWED_ROWS = 10, 300  # from each source, so that our whole curves still lead
@@ -115,31 +116,33 @@ def build(model: str, borrowed: list[Borrowed], splits: tuple[str, ...]) -> Prio
     space = Space(WIDE_SPACES[model].parameters | stopping)
     usual = DEFAULTS[model] | {STOPS_EARLY: False}
     defaults = np.vstack([space.config_numbers(usual | habit) for habit in ({}, *HABITS[model])])
-    tasks = []
-    for name in (name for name, source in SOURCES.items() if source.split in splits):
+
+    def recorded(name: str) -> tuple[Floats, Floats]:
         ways = [recorded_runs(model, name, bool(stops)) for stops in range(1 + can_stop)]
-        numbers = [
-            np.insert(runs.numbers, runs.numbers.shape[1], i, 1) for i, runs in enumerate(ways)
+        blocks = [
+            np.pad(runs.numbers, [(0, 0), (0, 1)], constant_values=i) for i, runs in enumerate(ways)
         ]
-        regrets = np.concatenate([runs.regrets for runs in ways])
-        tasks.append((np.vstack(numbers)[:, : len(space)], regrets))
-    ours = fit_prior(space, *side_by_side(tasks), defaults) if borrowed else None
-    rng = np.random.default_rng(0)
+        return np.vstack(blocks)[:, : len(space)], np.concatenate([runs.regrets for runs in ways])
+
+    names = [name for name, source in SOURCES.items() if source.split in splits]
+    tasks = list(map(recorded, names))
+    narrow = [recorded(f"{name}.small") for name in names if model in SECOND_ROUND]
+    rng, usual = np.random.default_rng(0), dict(zip(space.names, defaults[0], strict=True))
     for source in borrowed:
         allowed = [task for task in source if task[0].casefold() not in TEST_NAMES | TEST_IDS]
         for index in rng.permutation(len(allowed))[:BORROWED_TASKS]:
             _, table, losses = allowed[index]
-            table = table.assign(
-                **{n: x for n, x in zip(space.names, defaults[0], strict=True) if n not in table}
+            table = table.assign(**{name: x for name, x in usual.items() if name not in table})
+            narrow.append(
+                (table[space.names].to_numpy(float)[:BORROWED_ROWS], losses[:BORROWED_ROWS])
             )
-            numbers = table[space.names].to_numpy(float)[:BORROWED_ROWS]
-            gaps = losses[:BORROWED_ROWS] - losses[:BORROWED_ROWS].min()
-            if ours and np.median(gaps) > 0:
-                # Its ranges are narrower than ours, so our model says what its losses amount to.
-                low, typical = np.median(
-                    np.quantile(ours.regrets(numbers), [0, 0.5], axis=0), axis=1
-                )
-                tasks.append((numbers, max(low, 0) + gaps * (typical - low) / np.median(gaps)))
+    # These cover only a part of the space, so the wide recordings say what their losses amount to.
+    wide = fit_prior(space, *side_by_side(tasks), defaults)
+    for numbers, losses in narrow:
+        gaps, expected = losses - losses.min(), wide.regrets(numbers)
+        low, typical = np.median(np.quantile(expected, [0, 0.5], axis=0), axis=1).clip(0)
+        if np.median(gaps) > 0:
+            tasks.append((numbers, low + gaps * (typical - low) / np.median(gaps)))
     return replace(fit_prior(space, *side_by_side(tasks), defaults, UPDATES), family=model)
 
 

@@ -15,11 +15,10 @@ import optuna
 import cgrl
 from cgrl.baselines.registry import find_method
 from cgrl.benchmark.comparison import Comparison
-from cgrl.benchmark.suites import REAL, Instance, split_suite
+from cgrl.benchmark.suites import SUITES, Instance, split_suite
 from cgrl.running.study.distributions import suggest_config
 from cgrl_env.files import as_path
 from cgrl_env.tasks import REAL_MODELS, Task, make_task
-from cgrl_env.tasks.real.spaces import USER_SPACES
 from cgrl_env.tasks.recorded.records import Records
 
 YAHPO_GOALS = {"yahpo-lcbench": 4.5, "yahpo-rbv2_xgboost": 7.1, "yahpo-rbv2_rpart": 1.1}
@@ -87,7 +86,7 @@ def main() -> None:
         )
     for model in REAL_MODELS if "real" in parts else ():
         # The records are of the family's first space, and serve all three.
-        suite = [i for i in REAL if USER_SPACES[i.options["space"]].model == model]
+        suite = SUITES[f"real-{model}"]
         policy = learn(suite[0].task, model, 0, options.output)
         peers = {
             name: regret(name, suite, 100, 2, at=50) for name in ("tpe", "tpe-group", "gp", "flaml")

@@ -8,7 +8,7 @@ from typing import Any
 
 from cgrl_env.errors import InputError, require_known
 from cgrl_env.loading import load_object, short_name
-from cgrl_env.tasks import Task, make_task
+from cgrl_env.tasks import REAL_MODELS, Task, make_task
 
 
 @dataclass(frozen=True)
@@ -116,6 +116,10 @@ REAL_GRID = _real(
 SUITES = {
     "real": REAL,
     "real-grid": REAL_GRID,
+    **{
+        f"real-{model}": [i for i in REAL if i.options["space"].startswith(model)]
+        for model in REAL_MODELS
+    },
     "local20": LOCAL20,
     "local20-composite": _composite(0.7, 0.2, 0.1),
     "local20-composite-quality": _composite(0.5, 0.45, 0.05),

@@ -15,11 +15,12 @@ from cgrl_env.tasks.real.spaces import WIDE_SPACES
 SHIPPED = Path(__file__).with_name("recorded")
 _FORMAT = "recording", 1
 _MAX_BYTES = 2**26
-_MAX_ROWS = 12_000
+_MAX_ROWS, _SMALL_ROWS = 12_000, 1_000
 _LEAST_RUNS = 40  # a run is cut short once it has had this share of the time
 _MAX_RUNS = 400
 _OPTIONAL_STEPS = 2
 _RANDOM_SHARE, _ELITES, _NEARBY = 0.55, 6, 0.17
+_SMALL_RANDOM_SHARE, _SMALL_FAVOURED_SHARE = 0.12, 0.8  # where those phases end
 
 
 class Recording(NamedTuple):
@@ -45,13 +46,22 @@ class Recording(NamedTuple):
             return cls(steps=arrays["steps"], **curves)
 
 
-def record(model_name: str, data_name: str, seconds: float, seed: int) -> Recording:
-    """Random runs, and then runs near the best ones. `seconds` is for 2,000 training rows."""
-    model, space, data = (
-        MODELS[model_name],
-        WIDE_SPACES[model_name],
-        load_data(data_name, _MAX_ROWS),
-    )
+def best_points(model: str, data: str) -> Floats:
+    """The best few runs of a shipped recording."""
+    recording = Recording.load(SHIPPED / model / f"{data}.npz")
+    best = np.fmin.reduce(recording.validation, axis=1).argsort()[:_ELITES]
+    return WIDE_SPACES[model].points(recording.numbers[best])
+
+
+def record(
+    model_name: str, data_name: str, seconds: float, seed: int, favourites: Floats | None = None
+) -> Recording:
+    """Random runs, and then runs near the best ones. `seconds` is for 2,000 training rows.
+
+    With `favourites`, it records a small sample of the data instead, and mostly near those points.
+    """
+    model, space = MODELS[model_name], WIDE_SPACES[model_name]
+    data = load_data(data_name, _MAX_ROWS if favourites is None else _SMALL_ROWS)
     seconds *= max(len(data.train.y) / 2_000, 0.3) ** 0.5
     steps = [1]
     if model.fidelity:
@@ -63,7 +73,9 @@ def record(model_name: str, data_name: str, seconds: float, seed: int) -> Record
     run, spent = 0, 0.0
     while (progress := max(spent / seconds, run / _MAX_RUNS)) < 1:
         point = rng.random(len(space))
-        if progress > _RANDOM_SHARE:
+        if favourites is not None and _SMALL_RANDOM_SHARE < progress <= _SMALL_FAVOURED_SHARE:
+            point = rng.choice(favourites) + rng.normal(0, _NEARBY, len(space))
+        elif progress > _RANDOM_SHARE:
             elites = np.fmin.reduce(curves[0, :run], axis=1).argsort()[:_ELITES]
             point = points[rng.choice(elites)] + rng.normal(0, _NEARBY, len(space))
         points[run] = space.legalise(point[None]).points[0]
