@@ -11,7 +11,7 @@ from cgrl_env.space import Space
 
 UPDATES = 3_000
 _WIDTHS = (64, 64, 20)  # the last is the rank of the tasks' differences
-_BATCH, _RATE, _DECAY = 256, 8e-3, 0.05
+_BATCH, _RATE, _DECAY = 256, 8e-3, 0.1
 _HEAD_PENALTY = 3e-3  # on how far a task strays from the mean of all
 _WORST = 3.0
 

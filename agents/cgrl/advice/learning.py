@@ -1,7 +1,8 @@
 """Learning priors: from a task family, and from the records of past studies."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from cgrl_env.tasks.fitting import fit_prior
 from cgrl_env.tasks.recorded.records import Records
 from cgrl_env.tasks.recorded.task import RecordedTask
 
-MAX_TASKS = 128
+MAX_TASKS, _LEAST_TASKS = 128, 30
 _DRAWS, _NEARBY, _WIDTHS = 2_000, 600, (0.25, 0.2, 0.12, 0.08)
 _LEADERS = 6
 
@@ -47,7 +48,9 @@ def learn_from_models(task: RecordedTask) -> Policy:
     names = [study.name for study in task.studies]
     winners = np.vstack([task.best_trials(name, _LEADERS) for name in names[:MAX_TASKS]])
     inherited = {m.prior: None for v in task.base for branch in v.branches for m in branch.matches}
-    priors = [learn_prior(task, names, winners), *inherited]
+    count = min(len(names), MAX_TASKS)
+    copies = partial(task.model.plausible, count, max(_LEAST_TASKS // count, 1))
+    priors = [_fit_to(copies, task.space, winners), *inherited]
     if len(names) > 1 or not len(winners):
         return Policy.from_priors(task.space, priors)
     # A model of one study can't say where tasks agree, but its winner is a fair first try.
@@ -55,12 +58,20 @@ def learn_from_models(task: RecordedTask) -> Policy:
     return replace(policy, opening=SearchSettings.initial_design, adapts=True, priors=priors)
 
 
-def learn_prior(task: Task, instances: Sequence[str], starts: Floats | None = None) -> Prior:
-    """From the instances' losses at random points, and at more and more near each one's best."""
-    space, rng, instances = task.space, np.random.default_rng(0), instances[:MAX_TASKS]
+def learn_prior(task: Task) -> Prior:
+    """From its train split."""
+    instances = task.instances("train")[:MAX_TASKS]
+    return _fit_to(
+        lambda points: np.array([task.losses(i, points) for i in instances]).T, task.space
+    )
+
+
+def _fit_to(tasks: Callable[[Floats], Floats], space: Space, starts: Floats | None = None) -> Prior:
+    """`tasks` gives a column of losses for each: at random points, then near each's best."""
+    rng = np.random.default_rng(0)
 
     def losses_at(points: Floats) -> Floats:
-        losses = np.array([task.losses(instance, points) for instance in instances]).T
+        losses = tasks(points)
         return np.where(np.isfinite(losses), losses, np.inf)
 
     points = space.sample(_DRAWS, rng)

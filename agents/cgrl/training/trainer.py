@@ -74,7 +74,7 @@ class Trainer:
         """Train from the folder's last checkpoint, or from the start. False if interrupted."""
         settings, task = self.settings, self._task
         if not self._priors and settings.preset != "paper":
-            self._priors = [learn_prior(task, task.instances("train"))]
+            self._priors = [learn_prior(task)]
         if folder.last_model.exists() or folder.read_validations():
             self._restore(folder)
         elif settings.portfolio:

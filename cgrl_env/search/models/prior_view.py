@@ -14,14 +14,14 @@ from cgrl_env.space import Space
 from cgrl_env.space.matching import Pair, Transfer
 
 _LOCAL_PROBES, _LOCAL_WIDTHS, _WINNERS = 96, (0.4, 0.3, 0.2, 0.2), 12
-_FLOOR = 0.2  # of the regret of a typical point of this space
+_FLOOR = 0.12  # of the regret of a typical point of this space
 _OPENING = 3
-_COMPONENTS = 12
+_COMPONENTS = 16
 _CENTER = -0.7  # where branches that no prior knows are expected to lie
 _MEAN_DOUBT = 0.25
-_FEATURE_VARIANCE, _COORDINATE_WEIGHT = 0.8, 1.0
-_KNOWN_SHARE = 0.2  # of its cold weights, for a parameter that the prior knows
-_AMPLITUDE, _LOG_NOISE, _OFFSET_VARIANCE = 0.3, -6.5, 1.0
+_FEATURE_VARIANCE, _COORDINATE_WEIGHT = 0.8, 2.5
+_KNOWN_SHARE = 0.08  # of its cold weights, for a parameter that the prior knows
+_AMPLITUDE, _LOG_NOISE, _OFFSET_VARIANCE = 0.6, -4.5, 1.0
 
 
 class Match:

@@ -1,6 +1,7 @@
 """Models of past studies, fitted together so that each fills the gaps of the others."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -18,6 +19,7 @@ _ROUNDS = 30
 _TYPICAL_QUANTILE = 0.85  # most of a tuner's trials are near its best, so a high one is typical
 _FLOOR = 0.15  # the process models log(relative gap + _FLOOR)
 _STUDY_WEIGHT, _STUDY_OFFSET = 0.3, 0.3
+_DOUBT_TRIALS, _WAVES, _FREQUENCY = 300, 32, 6.0
 _CHUNK = 512
 
 
@@ -39,7 +41,8 @@ class JointModel:
 
     def __init__(self, space: Space, studies: Sequence[Study], view: View | None = None) -> None:
         rng, trials = np.random.default_rng(0), [_trials(space, study) for study in studies]
-        process = GaussianProcess(_StudiesView(view or ColdView(space)))
+        self._view, self._trials = view or ColdView(space), trials
+        process = GaussianProcess(_StudiesView(self._view))
         self._level = float(np.mean([targets.mean() for _, targets in trials]))
 
         def fit(chosen: Sequence[int], sizes: Sequence[int], rounds: int) -> None:
@@ -66,6 +69,28 @@ class JointModel:
         points = np.column_stack([points, np.zeros(len(points))])
         chunks = np.split(points, range(_CHUNK, len(points), _CHUNK))
         return np.exp(self._level + np.concatenate(list(map(self._means[study], chunks)))) - _FLOOR
+
+    def plausible(self, studies: int, copies: int, points: Floats) -> Floats:
+        """A column for each copy of the first so many studies. Where no study has trials, each
+        copy strays by a smooth surface of its own, so that those places still look open."""
+        rng, size = np.random.default_rng(0), points.shape[1]
+        doubt, columns = self._pooled.predict(points)[1], []
+        for study in range(studies):
+            mean = self.predict(study, points) + _FLOOR
+            for _ in range(copies):
+                frequencies = rng.normal(0, _FREQUENCY / size**0.5, (size, _WAVES))
+                waves = np.cos(points @ frequencies + rng.uniform(0, 2 * np.pi, _WAVES))
+                columns.append(mean * np.exp(doubt * waves.sum(axis=1) * (2 / _WAVES) ** 0.5))
+        return np.column_stack(columns) - _FLOOR
+
+    @cached_property
+    def _pooled(self) -> GaussianProcess:
+        """Of all studies as one, so that its deviation is high only where none has been."""
+        points, targets = (np.concatenate(part) for part in zip(*self._trials, strict=True))
+        rows = np.random.default_rng(0).permutation(len(points))[:_DOUBT_TRIALS]
+        process = GaussianProcess(self._view)
+        process.fit(self._view(points[rows]), Warps.only(targets[rows] - self._level), _ROUNDS)
+        return process
 
 
 def _trials(space: Space, study: Study) -> tuple[Floats, Floats]:

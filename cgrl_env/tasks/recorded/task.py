@@ -58,7 +58,7 @@ class RecordedTask(VectorTask):
         self.studies = records.without(held_out).studies
         """Those that aren't held out."""
         self.base = base
-        joint = JointModel(space, self.studies, base[0] if base else None)
+        self.model = joint = JointModel(space, self.studies, base[0] if base else None)
         self._instances = {s.name: _Instance(s, joint, i) for i, s in enumerate(self.studies)}
         rng, resampled = np.random.default_rng(0), []
         lacking = max(_TRAINING_INSTANCES - len(self.studies), 0)
