@@ -1,7 +1,8 @@
-"""What version 1 of each format stored must open in every release. Never write that data anew."""
+"""What each version of a format stored must open in every release. Never write that data anew."""
 
 import json
 import shutil
+from pathlib import Path
 
 import optuna
 import pandas as pd
@@ -51,6 +52,22 @@ def test_a_policy_gives_the_same_first_configuration():
 def test_a_run_folder_resumes():
     assert main(["train", "--resume", "run", "-n", "480"]) == 0
     assert list(RunFolder("run").read_validations()) == [0, 320, 480]
+
+
+def test_a_run_folder_with_a_setting_that_is_gone_opens():
+    stored = json.loads(Path("run/settings.json").read_bytes())
+    stored["settings"]["search"]["cold_check"] = 5
+    Path("run/settings.json").write_text(json.dumps(stored))
+    assert "cold_check" not in RunFolder("run").read_settings().search
+
+
+def test_version_2_of_a_run_on_past_studies_opens():
+    folder = RunFolder(ROOT / "tests/data/version-2/recorded")
+    assert folder.read_settings().base == "none"
+    assert [len(study.stopped) for study in Records.load(folder.records).studies] == [2, 2]
+    # Both studies had their best rate at 0.01.
+    config = cgrl.Optimizer(SPACE, seed=0, policy=folder.path).ask().config
+    assert 0.003 < config["rate"] < 0.03
 
 
 def test_a_run_on_past_studies_opens():

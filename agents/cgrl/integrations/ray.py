@@ -13,7 +13,7 @@ from cgrl.advice.sources import AUTO, PolicySource, as_advice
 from cgrl.optimizer import Optimizer, as_number
 from cgrl.spaces import as_space
 from cgrl_env.errors import InputError, require_extra
-from cgrl_env.files import as_path, format_header, replacing, require_format
+from cgrl_env.files import Migrations, as_path, format_header, replacing, require_format
 from cgrl_env.search.stopping import FinishedCurves
 from cgrl_env.search.trials import Measurement, State, Trial
 from cgrl_env.space import Choice, Float, Int, Parameter, Space
@@ -26,7 +26,12 @@ from ray.tune.schedulers import FIFOScheduler  # noqa: E402
 from ray.tune.search import Searcher, sample  # noqa: E402
 from ray.tune.search.variant_generator import assign_value, parse_spec_vars  # noqa: E402
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+_MIGRATIONS: Migrations = {
+    1: lambda state: (
+        state | {"options": {n: v for n, v in state["options"].items() if n != "cold_check"}}
+    )
+}
 _STEP = "training_iteration"
 
 
@@ -189,7 +194,7 @@ class CGRLSearcher(Searcher):
         """Like Tune's own state, the checkpoint is a pickle: restore only experiments you trust."""
         with as_path(checkpoint_path).open("rb") as file:
             state = require_format(
-                _Unpickler(file).load(), "searcher", FORMAT_VERSION, checkpoint_path
+                _Unpickler(file).load(), "searcher", FORMAT_VERSION, checkpoint_path, _MIGRATIONS
             )
         self._metric, self._mode, self._budget = state["metric"], state["mode"], state["budget"]
         self._space, self._options = state["space"], state["options"]

@@ -3,12 +3,21 @@
 import os
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from cgrl.training.settings import TrainingSettings
-from cgrl_env.files import as_path, new_folder, read_json, reporting_damage, write_json
+from cgrl_env.files import Migrations, as_path, new_folder, read_json, reporting_damage, write_json
 from cgrl_env.loading import short_name
 
-_FORMAT = "run", 1
+_FORMAT = "run", 2
+
+
+def _without_cold_check(content: dict[str, Any]) -> dict[str, Any]:
+    content.get("settings", {}).get("search", {}).pop("cold_check", None)
+    return content
+
+
+_MIGRATIONS: Migrations = {1: _without_cold_check}
 
 
 class RunFolder:
@@ -51,7 +60,7 @@ class RunFolder:
         write_json(self._settings, *_FORMAT, {"settings": asdict(settings)})
 
     def read_settings(self) -> TrainingSettings:
-        content = read_json(self._settings, *_FORMAT)
+        content = read_json(self._settings, *_FORMAT, _MIGRATIONS)
         with reporting_damage(self._settings):
             return TrainingSettings(**content["settings"])
 
@@ -63,6 +72,6 @@ class RunFolder:
         """The validation regret at each step where it was measured."""
         if not self._validations.exists():
             return {}
-        content = read_json(self._validations, *_FORMAT)
+        content = read_json(self._validations, *_FORMAT, _MIGRATIONS)
         with reporting_damage(self._validations):
             return dict(zip(content["steps"], content["regret"], strict=True))
