@@ -54,7 +54,7 @@ class Goals:
     def real(self) -> None:
         for ours, theirs in [(17, 25), (50, 100)]:
             self._against_peers("cold", _REAL, ours, theirs)
-        for budget in (25, 50):
+        for budget in (17, 50):
             self._against_peers("cold", _REAL, budget, budget, test=True)
 
     def published(self) -> None:

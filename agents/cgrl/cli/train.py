@@ -75,7 +75,8 @@ def _open_folder(settings: TrainingSettings, options: argparse.Namespace) -> Run
     else:
         folder = RunFolder.create(options.log_folder, settings)
     mode = " online" if settings.online else ""
-    print(f"Training {settings.algo}{mode} on {settings.env}, in {folder.path}", flush=True)
+    learner = settings.algo + mode if settings.n_timesteps or mode else "a prior"
+    print(f"Training {learner} on {settings.env}, in {folder.path}", flush=True)
     return folder
 
 
