@@ -1,6 +1,6 @@
 """Our goals against the peers, on test instances, as the rows of a table.
 
-    python benchmarks/headline.py [real published local20 grid functions known yahpo misleading]
+    python benchmarks/headline.py [real published local20 grid functions known ...]
 
 It resumes, and shares its jobs with evaluate.py. SMAC3 and the GP sampler take most of the time.
 """
@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from matplotlib.figure import Figure
 
 import functions
 import published_table
@@ -22,7 +23,7 @@ from cgrl.baselines.method import Method
 from cgrl.baselines.registry import METHODS, find_method
 from cgrl.benchmark.comparison import Comparison
 from cgrl.benchmark.statistics import bootstrap_interval, median_interval
-from cgrl.benchmark.suites import LOCAL20, REAL, REAL_GRID, Instance, split_suite
+from cgrl.benchmark.suites import LOCAL20, REAL, REAL_GRID, SUITES, Instance, split_suite
 from cgrl_env.errors import InputError
 from cgrl_env.files import as_path
 from cgrl_env.jit import Floats
@@ -100,6 +101,23 @@ class Goals:
             for test in (False, True):
                 self._against_peers("default-sampler", bench, *budgets, test=test)
 
+    def picture(self) -> None:
+        """The README's: the default sampler on boosting, beside the peers."""
+        bench = _REAL._replace(suite=[i for model in BOOSTING for i in SUITES[f"real-{model}"]])
+        figure = Figure(figsize=(8, 4.2), layout="constrained")
+        axes = figure.subplots()
+        labels = {"default-sampler": "CGRL", "tpe": "TPE", "gp": "GP sampler", "flaml": "FLAML"}
+        for name, label in labels.items():
+            curves = self._curves(METHODS[name], bench, bench.length)
+            steps = np.arange(1, curves.shape[-1] + 1)
+            axes.plot(steps, curves.mean(axis=(0, 1)), label=label)
+            axes.fill_between(steps, *bootstrap_interval(curves), alpha=0.15, lw=0)
+        axes.set(xlabel="trials", ylabel="mean regret, with its 95% interval", yscale="log")
+        axes.set_yticks(ticks := [5, 10, 20, 50, 100], list(map(str, ticks)))
+        axes.grid(alpha=0.3)
+        axes.legend()
+        figure.savefig(self._options.output / "regret.png", dpi=110)
+
     def yahpo(self) -> None:
         for env in ENVS:
             bench = Bench(env, split_suite(env, "test"), 300)
@@ -166,6 +184,9 @@ class Goals:
 
     def _regrets(self, method: Method, bench: Bench, budget: int, test: bool = False) -> Floats:
         """By instance and seed, after `budget` evaluations."""
+        return self._curves(method, bench, budget, test)[..., budget - 1]
+
+    def _curves(self, method: Method, bench: Bench, budget: int, test: bool = False) -> Floats:
         options, name = self._options, method.name
         length = int(min(bench.length, LONGEST_RUN[name])) if name in LONGEST_RUN else budget
         if name in PEERS:
@@ -177,7 +198,7 @@ class Goals:
         for job, result in outcome.runs:
             if result["error"]:
                 raise SystemExit(f"{name} failed on {job.instance.label}:\n{result['error']}")
-        return (outcome.test_regrets if test else outcome.regrets)[0, ..., budget - 1]
+        return (outcome.test_regrets if test else outcome.regrets)[0]
 
 
 def _compare(
@@ -207,7 +228,17 @@ def _print_row(*cells: str, met: bool) -> None:
 
 
 def main() -> None:
-    parts = ["real", "published", "local20", "grid", "functions", "known", "yahpo", "misleading"]
+    parts = [
+        "real",
+        "published",
+        "local20",
+        "grid",
+        "functions",
+        "known",
+        "picture",
+        "yahpo",
+        "misleading",
+    ]
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("parts", nargs="*", choices=parts, help="(default: all)")

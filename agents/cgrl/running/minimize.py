@@ -6,6 +6,7 @@ import os
 import threading
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
@@ -118,8 +119,10 @@ def _tune(
     standings = Standings(space, direction)
     with (
         open_study(storage, study_name, direction, sampler, space) as study,
-        tqdm(total=budget, unit="trial", disable=not progress) as bar,
+        ExitStack() as stack,
     ):
+        sampler.announce_knowledge(study)  # before the bar takes the line
+        bar = stack.enter_context(tqdm(total=budget, unit="trial", disable=not progress))
 
         def show(finished: list[FrozenTrial]) -> None:
             standings.update(finished)

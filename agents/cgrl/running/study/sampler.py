@@ -150,6 +150,11 @@ class StudySampler(BaseSampler):
             if skipped:
                 raise InputError(f"The policy was trained for another space, which has {skipped}.")
 
+    def announce_knowledge(self, study: Study) -> None:
+        """For a given space, this can be said before the first trial."""
+        with self._lock:
+            self._note_knowledge(self._follow(study))
+
     def is_exhausted(self, study: Study, trial_number: int | None = None) -> bool:
         """Whether no new configuration is left, or none was when that running trial asked."""
         with self._lock:
