@@ -134,7 +134,9 @@ class Policy:
         for index, prior in enumerate(self.priors):
             arrays[f"prior_{index}_defaults"] = prior.defaults
             activations = _store_layers(prior.layers, f"prior_{index}_", arrays)
-            entry = {"space": dump_space(prior.space), "family": prior.family}
+            entry: dict[str, Any] = {"space": dump_space(prior.space), "family": prior.family}
+            costs = _store_layers(prior.cost_layers, f"prior_{index}_cost_", arrays)
+            entry["cost"] = {"activations": costs}
             header["priors"].append(entry | {"activations": activations})
         write_arrays(as_path(path), *_FORMAT, header, arrays)
 
@@ -150,6 +152,7 @@ class Policy:
                         _stored_layers(entry, f"prior_{index}_", arrays),
                         arrays[f"prior_{index}_defaults"],
                         entry["family"],
+                        _stored_layers(entry.get("cost", {}), f"prior_{index}_cost_", arrays),
                     )
                     for index, entry in enumerate(header["priors"])
                 ]
@@ -171,7 +174,7 @@ def _store_layers(layers: Sequence[Layer], prefix: str, arrays: dict[str, Any]) 
 def _stored_layers(entry: Mapping[str, Any], prefix: str, arrays: Mapping[str, Any]) -> list[Layer]:
     return [
         Layer(arrays[f"{prefix}weight_{index}"], arrays[f"{prefix}bias_{index}"], activation)
-        for index, activation in enumerate(entry["activations"])
+        for index, activation in enumerate(entry.get("activations", ()))
     ]
 
 

@@ -45,9 +45,12 @@ class Prior:
     """Rows of `Space.numbers`: guesses at how a user sets what they don't tune."""
     family: str = ""
     """The kind of model, for shipped knowledge. It says which other names the parameters have."""
+    cost_layers: Sequence[Layer] = ()
+    """A network for the log of a training's cost, up to a constant. Empty if that isn't known."""
 
     def __post_init__(self) -> None:
         output_size(self.layers, self._features.size)
+        output_size(self.cost_layers, self._features.size)
         if (
             not self.layers
             or self.defaults.shape[1:] != (len(self.space),)
@@ -57,13 +60,16 @@ class Prior:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # By its arguments, so that a checkpoint holds none of the tables that may change.
-        return Prior, (self.space, self.layers, self.defaults, self.family)
+        return Prior, (self.space, self.layers, self.defaults, self.family, self.cost_layers)
 
     def regrets(self, numbers: Floats) -> Weights:
         """Each task's, at natural values. The last axis of `numbers` runs over the parameters."""
         features = self._features(numbers.reshape(-1, len(self.space)))
         logs = forward(self.layers, features.reshape(*numbers.shape[:-1], self._features.size))
         return np.exp(np.minimum(logs, 10)) - np.float32(FLOOR)
+
+    def log_costs(self, numbers: Floats) -> Weights:
+        return forward(self.cost_layers, self._features(numbers))[:, 0]
 
     @cached_property
     def _features(self) -> Features:
