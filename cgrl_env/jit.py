@@ -1,11 +1,13 @@
 """How inner loops are compiled, and the array types that they take."""
 
-import functools
+import contextlib
 from collections.abc import Callable
 from typing import Any, cast
 
 import numba
 import numpy as np
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
@@ -16,12 +18,23 @@ Mask = NDArray[np.bool_]
 _REORDER = {"reassoc", "contract", "arcp", "nsz"}
 
 
+class _QuickCache(FunctionCache):
+    """Loads machine code without first importing Numba's whole compiler and SciPy's BLAS.
+
+    Those take longer than loading every kernel. Numba still imports them if it has to compile.
+    """
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        rtsys.initialize(target_context)  # the allocator, which is all that our kernels call
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(sig, target_context)
+
+
 def _compile[Function: Callable[..., Any]](function: Function, **options: Any) -> Function:
-    jit = functools.partial(numba.njit, function, error_model="numpy", **options)
-    try:
-        return cast(Function, jit(cache=True))
-    except RuntimeError:  # neither the package nor the user's cache folder can be written
-        return cast(Function, jit(cache=False))
+    compiled: Any = numba.njit(function, error_model="numpy", **options)
+    with contextlib.suppress(RuntimeError):  # neither the package nor the user's cache is writable
+        compiled._cache = _QuickCache(function)
+    return cast(Function, compiled)
 
 
 def kernel[Function: Callable[..., Any]](function: Function) -> Function:
