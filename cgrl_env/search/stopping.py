@@ -4,6 +4,8 @@ import bisect
 import math
 from collections import defaultdict
 
+import numpy as np
+
 from cgrl_env.search.goal import Goal
 from cgrl_env.search.trials import Measurement, Trial
 
@@ -15,12 +17,14 @@ class FinishedCurves:
         self._goal = goal
         self._early: dict[float, list[float]] = defaultdict(list)
         self._final: dict[float, list[float]] = defaultdict(list)
+        self._pairs: dict[float, list[tuple[float, float]]] = defaultdict(list)
 
     def add(self, trial: Trial) -> None:
         for fidelity, value in trial.measurements:
             if math.isfinite(value):
                 bisect.insort(self._early[fidelity], self._goal.loss(value))
                 bisect.insort(self._final[fidelity], self._goal.loss(trial.value))
+                self._pairs[fidelity].append((value, trial.value))
 
     def estimate(self, trial: Trial) -> float:
         """The final value of the finished trial that ranked as this one does at its last step.
@@ -34,6 +38,15 @@ class FinishedCurves:
         rank = bisect.bisect_left(self._early[fidelity], self._goal.loss(value))
         rank = max(rank, 3 * len(finals) // 4)
         return self._goal.sign * finals[rank] if rank < len(finals) else math.nan
+
+    def doubt(self, trial: Trial) -> float:
+        """The variance of the estimate's error, as a share of the variance of final values."""
+        pairs = self._pairs[max(trial.measurements).fidelity] if trial.measurements else []
+        if len(pairs) < 3:
+            return 0.5 if pairs else 1.0
+        early, final = np.argsort(np.argsort(pairs, axis=0), axis=0).T
+        explained = max(np.corrcoef(early, final)[0, 1], 0) ** 2
+        return float(1 - (len(pairs) * explained + 2) / (len(pairs) + 4))
 
     def cautious_estimate(self, trial: Trial) -> float:
         """For a trial that may only have been paused: never a failure, nor better than it got."""
