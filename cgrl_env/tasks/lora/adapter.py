@@ -86,9 +86,9 @@ def train(
     for step, rows in enumerate(batches, 1):
         dropouts.train()
         logits = backbone.logits(model, examples, rows.tolist())
-        dropouts.eval()
         loss = nn.functional.cross_entropy(logits, labels[rows].to(logits.device))
         loss.backward()
+        dropouts.eval()  # only now, since a checkpointed layer runs again in the backward pass
         norm = nn.utils.clip_grad_norm_(weights, config["max_grad_norm"])
         if not (loss + norm).isfinite():
             raise FloatingPointError(f"the loss or its gradient isn't finite at step {step}")

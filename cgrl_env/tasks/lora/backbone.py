@@ -5,12 +5,14 @@ import copy
 import os
 import threading
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import joblib
 import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
+from torch.utils.checkpoint import checkpoint
 
 from cgrl_env.errors import InputError
 from cgrl_env.tasks.lora import base_model
@@ -96,7 +98,7 @@ class Backbone:
         starts, ends = torch.tensor([item.spans for item in encoded])[:, None].unbind(-1)
         weights = ((places >= starts) & (places < ends)) / (ends - starts)
         autocast = torch.autocast(self.device.type, torch.bfloat16, self.dtype == torch.bfloat16)
-        with self._skipping_frozen(model, prepared, rows), autocast:
+        with self._shortcuts(model, prepared, rows), autocast:
             outputs = model(
                 input_ids=tokens.to(self.device),
                 attention_mask=(ends[..., -1] > places.T).long().to(self.device),
@@ -129,21 +131,27 @@ class Backbone:
         return hidden
 
     @contextlib.contextmanager
-    def _skipping_frozen(
-        self, model: Any, prepared: Prepared, rows: Sequence[int]
-    ) -> Iterator[None]:
-        """The frozen layers answer from the cache. The model still builds its own masks."""
-        layers = _layer_stack(model, self.depth)[1][: self.frozen] if prepared.hidden else []
-        if layers:
+    def _shortcuts(self, model: Any, prepared: Prepared, rows: Sequence[int]) -> Iterator[None]:
+        """The frozen layers answer from the cache, and the trained ones may be checkpointed.
+
+        The model still builds its own masks.
+        """
+        layers, forwards = _layer_stack(model, self.depth)[1], dict[Any, Any]()
+        if prepared.hidden:
             states = pad_sequence([prepared.hidden[row] for row in rows], batch_first=True)
             extra = self._extra_outputs
             output = states if extra is None else (states, *[None] * extra)
-        for layer in layers:
-            layer.forward = lambda *_, **__: output
+            forwards |= dict.fromkeys(layers[: self.frozen], lambda *_, **__: output)
+        # transformers checkpoints only in training mode, which would turn on the model's dropout.
+        if self.recipe.gradient_checkpointing and torch.is_grad_enabled():
+            for layer in layers[self.frozen :]:
+                forwards[layer] = partial(checkpoint, layer.forward, use_reentrant=False)
+        for layer, forward in forwards.items():
+            layer.forward = forward
         try:
             yield
         finally:
-            for layer in layers:
+            for layer in forwards:
                 del layer.forward
 
 

@@ -80,8 +80,7 @@ def load_model(recipe: Recipe, config: Any, device: torch.device, dtype: torch.d
             config=config,
             dtype=dtype,
             device_map=device,
-            # The fused kernels' backward pass isn't repeatable on a GPU, and is slow on a CPU.
-            attn_implementation="eager",
+            attn_implementation=None,  # SDPA, unless the architecture has only eager attention
             trust_remote_code=False,
             ignore_mismatched_sizes=True,  # of a head for other labels
             output_loading_info=True,

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -41,7 +41,7 @@ class RelationClassifier:
             self.backbone.tokenizer.save_pretrained(folder)
         except Exception as error:  # on a full disk, their Rust code raises no OSError
             raise OSError(f"{folder} can't be written: {error}") from error
-        content = {"recipe": asdict(self.backbone.recipe), "labels": self.backbone.labels}
+        content = {"recipe": self.backbone.recipe.identity(), "labels": self.backbone.labels}
         write_json(folder / _DESCRIPTION, "adapter", FORMAT_VERSION, content)
 
     @classmethod

@@ -1,6 +1,6 @@
 """What stays fixed during a search, and the space of what is tuned."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import asdict, dataclass, fields, replace
 from typing import Any
 
 from cgrl_env.errors import InputError, require_count, require_known
@@ -37,10 +37,13 @@ class Recipe:
     """Tokens kept on each side of each entity."""
     epochs: int = 3
     batch_size: int = 16
+    gradient_checkpointing: bool = False
+    """Whether each layer's activations are computed again in the backward pass, to save memory."""
 
     def __post_init__(self) -> None:
-        if not isinstance(self.four_bit, bool):
-            raise InputError(f"four_bit must be True or False, not {self.four_bit!r}.")
+        for name in ("four_bit", "gradient_checkpointing"):
+            if not isinstance(getattr(self, name), bool):
+                raise InputError(f"{name} must be True or False, not {getattr(self, name)!r}.")
         for name in ("layers", "trained_layers"):
             if getattr(self, name) is not None:
                 require_count(name, getattr(self, name))
@@ -48,11 +51,17 @@ class Recipe:
             require_count(name, getattr(self, name))
         require_count("context", self.context, low=0)
 
+    def identity(self) -> dict[str, Any]:
+        """The fields on which a trained adapter depends."""
+        return {n: value for n, value in asdict(self).items() if n != "gradient_checkpointing"}
+
 
 RECIPE_FIELDS = tuple(field.name for field in fields(Recipe))
 RECIPES = {
     "cpu": Recipe("google-bert/bert-base-chinese", layers=8, trained_layers=2, context=6),
-    "published": Recipe("deepseek-ai/DeepSeek-R1-Distill-Qwen-7B", four_bit=True),
+    "published": Recipe(
+        "deepseek-ai/DeepSeek-R1-Distill-Qwen-7B", four_bit=True, gradient_checkpointing=True
+    ),
 }
 
 

@@ -9,7 +9,6 @@ import os
 import tempfile
 import threading
 import time
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -43,6 +42,7 @@ class LoraTask(Task):
     """
 
     options = ("recipe", "data", "seed", "folder", *RECIPE_FIELDS)
+    can_use_gpu = True
 
     def __init__(
         self,
@@ -65,7 +65,7 @@ class LoraTask(Task):
         from cgrl_env.tasks.lora.base_model import choose_device, model_revision
 
         revision = model_revision(self.recipe.model)
-        self._identity = asdict(self.recipe) | {"model": revision, "seed": seed}
+        self._identity = self.recipe.identity() | {"model": revision, "seed": seed}
         self._identity["data"] = self.corpus.digest
         self.fingerprint = hashlib.sha256(json.dumps(self._identity).encode()).hexdigest()[:16]
         self.needs_whole_machine = choose_device().type == "cuda"
