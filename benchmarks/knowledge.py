@@ -23,7 +23,7 @@ from cgrl_env.space import Choice, Space
 from cgrl_env.tasks import REAL_MODELS, make_task
 from cgrl_env.tasks.fitting import fit_prior, side_by_side
 from cgrl_env.tasks.real.datasets import SOURCES
-from cgrl_env.tasks.real.replayed import recorded_runs
+from cgrl_env.tasks.real.replayed import recorded_runs, with_recorded_costs
 from cgrl_env.tasks.real.spaces import DEFAULTS, WIDE_SPACES
 from record import SECOND_ROUND
 
@@ -143,7 +143,8 @@ def build(model: str, borrowed: list[Borrowed], splits: tuple[str, ...]) -> Prio
         low, typical = np.median(np.quantile(expected, [0, 0.5], axis=0), axis=1).clip(0)
         if np.median(gaps) > 0:
             tasks.append((numbers, low + gaps * (typical - low) / np.median(gaps)))
-    return replace(fit_prior(space, *side_by_side(tasks), defaults, UPDATES), family=model)
+    prior = fit_prior(space, *side_by_side(tasks), defaults, UPDATES)
+    return replace(with_recorded_costs(prior, model, names), family=model)
 
 
 def main() -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from cgrl_env.errors import require_known, require_weight
-from cgrl_env.search.goal import Ranking
+from cgrl_env.search.ranking import Ranking
 from cgrl_env.tasks import Scale
 
 _FLOOR, _CEILING = 3.0, 300.0  # the regrets below and above which utility flattens

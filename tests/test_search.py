@@ -139,7 +139,7 @@ def test_a_few_parameters_are_found_among_many():
 
 @pytest.mark.parametrize(("direction", "sign"), [("minimize", 1), ("maximize", -1)])
 def test_a_stopped_trial_gets_the_final_loss_of_its_rank(direction, sign):
-    search = Search(cube(1), Goal(direction=direction), search_settings(), seed=0)
+    search = Search(cube(1), Goal(directions=(direction,)), search_settings(), seed=0)
 
     def running(curve):
         trial = search.start(search.random_point())

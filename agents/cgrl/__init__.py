@@ -10,12 +10,15 @@ from cgrl_env.space import Choice, Float, Int, Range, Relation, Space
 
 if TYPE_CHECKING:
     from cgrl.advice.learning import learn
+    from cgrl.integrations.optuna.pruner import CGRLPruner
     from cgrl.integrations.optuna.sampler import CGRLSampler
     from cgrl.integrations.sklearn.search_cv import CGRLSearchCV
     from cgrl.records.reading import read_runs
-    from cgrl.running.minimize import Result, maximize, minimize
+    from cgrl.running.minimize import maximize, minimize
+    from cgrl.running.result import Result
 
 __all__ = [
+    "CGRLPruner",
     "CGRLSampler",
     "CGRLSearchCV",
     "Choice",
@@ -37,9 +40,10 @@ __all__ = [
 
 # Imported on first use, so that nobody waits for a library that they don't call.
 _LAZY = {
+    "CGRLPruner": "integrations.optuna.pruner",
     "CGRLSampler": "integrations.optuna.sampler",
     "CGRLSearchCV": "integrations.sklearn.search_cv",
-    "Result": "running.minimize",
+    "Result": "running.result",
     "learn": "advice.learning",
     "maximize": "running.minimize",
     "minimize": "running.minimize",

@@ -1,7 +1,7 @@
 """One score for each candidate, and the local search that raises it."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,38 +13,68 @@ from cgrl_env.search.pool import Pool, PoolBuilder
 
 _KEPT = 4
 _NEIGHBOURS = 64
+_STEP_TOWARDS = 0.5  # on the scale of the targets
+_STRICTNESS = 1.0
+
+Score = Callable[[Floats], Floats]
+"""From candidates to a number for each. Higher is better."""
 
 
 class Acquisition(NamedTuple):
-    """Scores a candidate as `alpha * merit + beta * deviation + gamma * novelty`.
+    """Scores a candidate as the sum of `terms`, plus `gamma` times its novelty."""
 
-    With a `level`, the first two give way to the log of the expected improvement on it.
-    """
-
-    beliefs: Beliefs
+    terms: Sequence[Score]
     known: Floats
     """The points that are evaluated or pending."""
     distance_scales: Floats
-    alpha: float
-    beta: float
     gamma: float
-    level: float | None = None
 
     def scores(self, candidates: Floats) -> Floats:
-        """Higher is better. A known point scores minus infinity."""
-        mean, deviation = self.beliefs.predict(candidates)
+        """A known point scores minus infinity."""
         novelty = nearest(candidates, self.known, self.distance_scales)
-        if self.level is None:
-            scores = self.beta * deviation - self.alpha * mean
-        else:
-            scores = log_improvement(self.alpha * (self.level - mean), self.beta * deviation)
-        scores += self.gamma * novelty
+        scores = self.gamma * novelty
+        for term in self.terms:
+            scores += term(candidates)
         scores[novelty <= SAME] = -np.inf
         return scores
 
 
+def bound(beliefs: Beliefs, alpha: float, beta: float) -> Score:
+    """`alpha * merit + beta * deviation`, as published."""
+
+    def score(candidates: Floats) -> Floats:
+        mean, deviation = beliefs.predict(candidates)
+        return beta * deviation - alpha * mean
+
+    return score
+
+
+def improvement(beliefs: Beliefs, level: float, alpha: float, beta: float) -> Score:
+    """The log of the expected improvement on `level`."""
+
+    def score(candidates: Floats) -> Floats:
+        mean, deviation = beliefs.predict(candidates)
+        return log_improvement(alpha * (level - mean), beta * deviation)
+
+    return score
+
+
+def feasibility(beliefs: Beliefs) -> Score:
+    """The log of the chance that a constraint's excess is at most 0.
+
+    While that is far off, a step towards it will do.
+    """
+    level = max(beliefs.warp(np.zeros(1))[0], beliefs.targets.min() - _STEP_TOWARDS)
+
+    def score(candidates: Floats) -> Floats:
+        mean, deviation = beliefs.predict(candidates)
+        return _STRICTNESS * _log_chance((level - mean) / (deviation + 1e-12))
+
+    return score
+
+
 def best_candidate(
-    score: Callable[[Floats], Floats], pool: Pool, builder: PoolBuilder, refinements: int
+    score: Score, pool: Pool, builder: PoolBuilder, refinements: int
 ) -> Pool:
     """The best after some rounds of local search; empty if all score minus infinity."""
     scores = score(pool.points)
@@ -72,3 +102,15 @@ def log_improvement(gains: Floats, deviations: Floats) -> Floats:
         else:
             scores[index] = math.log(deviation / (math.sqrt(2 * math.pi) * (z * z + 3))) - z * z / 2
     return scores
+
+
+@kernel
+def _log_chance(z: Floats) -> Floats:
+    """The log of the standard normal distribution function. It never underflows."""
+    logs = np.empty(len(z))
+    for index, x in enumerate(z):
+        if x > -20:
+            logs[index] = math.log(math.erfc(-x / math.sqrt(2)) / 2)
+        else:
+            logs[index] = -x * x / 2 - math.log(-x * math.sqrt(2 * math.pi))
+    return logs

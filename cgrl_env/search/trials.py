@@ -2,6 +2,8 @@
 
 import enum
 import math
+from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -12,6 +14,7 @@ from cgrl_env.jit import Floats
 from cgrl_env.search.pool import Kind
 
 MAX_TRIALS = 100_000
+_LEAST_DOUBT = 1e-6
 
 
 class State(enum.Enum):
@@ -29,6 +32,19 @@ class Measurement(NamedTuple):
     value: float
 
 
+class Reading(NamedTuple):
+    """What a trial came to."""
+
+    values: tuple[float, ...]
+    """One for each objective."""
+    constraints: Mapping[str, float] = {}
+    """By how much each limit is exceeded. At 0 or below, it holds."""
+
+    @property
+    def is_finite(self) -> bool:
+        return all(map(math.isfinite, self.values))
+
+
 @dataclass(eq=False, slots=True)
 class Trial:
     id: int
@@ -38,7 +54,34 @@ class Trial:
     state: State = State.PENDING
     measurements: list[Measurement] = field(default_factory=list)
     value: float = math.nan
-    """The final value, or an estimate of it for a stopped trial. NaN if there is none."""
+    """The first objective's final value, or its estimate for a stopped trial. NaN for none."""
+    reading: Reading | None = None
+    """That value with all the others. None if there is none."""
+    doubt: float = 0.0
+    """The variance of an estimate's error, as a share of the variance of all final values."""
+    cost: float | None = None
+
+
+class Means:
+    """For each row, the mean of the numbers that it was given. NaN if it was given none."""
+
+    def __init__(self) -> None:
+        self._means, self._counts = np.full(64, math.nan), [0] * 64
+
+    def add(self, row: int, number: float) -> None:
+        self._reserve(row + 1)
+        count = self._counts[row] = self._counts[row] + 1
+        earlier = self._means[row] * ((count - 1) / count) if count > 1 else 0.0
+        self._means[row] = earlier + number / count
+
+    def first(self, rows: int) -> Floats:
+        self._reserve(rows)
+        return self._means[:rows]
+
+    def _reserve(self, rows: int) -> None:
+        while rows > len(self._counts):
+            self._means = np.append(self._means, np.full(len(self._counts), math.nan))
+            self._counts += [0] * len(self._counts)
 
 
 class Trials:
@@ -49,9 +92,14 @@ class Trials:
         self.ended: list[Trial] = []
         self.rows: list[int] = []
         """The row of each trial in `ended`."""
-        self._points, self._values = np.zeros((64, dimensions)), np.zeros(64)
+        self.spent = 0.0
+        """The sum of their costs."""
+        self._points = np.zeros((64, dimensions))
+        self._values: dict[int, Means] = defaultdict(Means)
+        self._constraints: dict[str, Means] = defaultdict(Means)
+        self._costs = Means()
+        self._doubts: Means | None = None
         self._row_of: dict[bytes, int] = {}
-        self._successes: list[int] = []
         self._started = 0
 
     def __len__(self) -> int:
@@ -61,10 +109,23 @@ class Trials:
     def points(self) -> Floats:
         return self._points[: len(self._row_of)]
 
-    @property
-    def values(self) -> Floats:
+    def values(self, objective: int = 0) -> Floats:
         """Each point's mean over its repeats; NaN if none of them has a value."""
-        return self._values[: len(self._row_of)]
+        return self._values[objective].first(len(self._row_of))
+
+    @property
+    def constraints(self) -> dict[str, Floats]:
+        return {name: means.first(len(self._row_of)) for name, means in self._constraints.items()}
+
+    @property
+    def costs(self) -> Floats:
+        """What it costs to finish a trial at each point; NaN if that isn't known."""
+        return self._costs.first(len(self._row_of))
+
+    @property
+    def doubts(self) -> Floats | None:
+        """0 for a point that wasn't stopped. None if no point was."""
+        return np.nan_to_num(self._doubts.first(len(self._row_of))) if self._doubts else None
 
     @property
     def known_points(self) -> Floats:
@@ -79,19 +140,27 @@ class Trials:
         self._started += 1
         return trial
 
-    def end(self, trial: Trial, state: State, value: float) -> None:
+    def end(self, trial: Trial, state: State, reading: Reading | float) -> None:
+        """A reading in which any value isn't finite counts as none."""
+        reading = reading if isinstance(reading, Reading) else Reading((reading,))
         del self.pending[trial.id]
-        trial.state, trial.value = state, value if math.isfinite(value) else math.nan
+        trial.state = state
         row = self._row_of.setdefault(trial.point.tobytes(), len(self._row_of))
-        if row == len(self._successes):
-            if row == len(self._values):
-                self._points = np.concatenate([self._points, np.zeros_like(self._points)])
-                self._values = np.concatenate([self._values, np.zeros_like(self._values)])
-            self._points[row], self._values[row] = trial.point, math.nan
-            self._successes.append(0)
-        if math.isfinite(value):
-            count = self._successes[row] = self._successes[row] + 1
-            earlier = self._values[row] * ((count - 1) / count) if count > 1 else 0.0
-            self._values[row] = earlier + value / count
+        if row == len(self._points):
+            self._points = np.concatenate([self._points, np.zeros_like(self._points)])
+        self._points[row] = trial.point
         self.ended.append(trial)
         self.rows.append(row)
+        self.spent += trial.cost or 0.0
+        if not reading.is_finite:
+            return
+        trial.value, trial.reading = reading.values[0], reading
+        for objective, value in enumerate(reading.values):
+            self._values[objective].add(row, value)
+        for name, excess in reading.constraints.items():
+            self._constraints[name].add(row, excess)
+        if state is State.STOPPED:
+            self._doubts = self._doubts or Means()
+            self._doubts.add(row, max(trial.doubt, _LEAST_DOUBT))
+        elif trial.cost is not None:
+            self._costs.add(row, trial.cost)

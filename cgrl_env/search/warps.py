@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cgrl_env.jit import Floats, Ints, kernel
-from cgrl_env.search.goal import Ranking
+from cgrl_env.search.ranking import Ranking
 
 _CUT_OFF = 2.0
 # A logarithmic warp is log(gap to the best + floor). The floor is a quantile of the gaps, scaled.

@@ -1,16 +1,19 @@
 """Fitting one network to the regrets of many tasks, so that each fills the gaps of the others."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 
 from cgrl_env.jit import Floats
-from cgrl_env.search.models.network import Layer
+from cgrl_env.search.models.network import Layer, Weights
 from cgrl_env.search.models.prior import FLOOR, Features, Prior
 from cgrl_env.space import Space
 
 UPDATES = 3_000
 _WIDTHS = (64, 64, 20)  # the last is the rank of the tasks' differences
+_COST_WIDTHS = (24, 4)
 _BATCH, _RATE, _DECAY = 256, 8e-3, 0.1
 _HEAD_PENALTY = 3e-3  # on how far a task strays from the mean of all
 _WORST = 3.0
@@ -20,15 +23,31 @@ def fit_prior(
     space: Space, numbers: Floats, regrets: Floats, defaults: Floats, updates: int = UPDATES
 ) -> Prior:
     """`regrets` has a row for each of `numbers`, a column for each task, and NaN for no record."""
-    rng = np.random.default_rng(0)
-    features = Features(space)(numbers)
     is_known = ~np.isnan(regrets)
     targets = np.log(np.nan_to_num(regrets).clip(0, _WORST) + FLOOR).astype(np.float32)
     # Each task counts alike, and its good configurations count more than its poor ones.
     importance = is_known / (1 + np.exp(targets)) / is_known.sum(axis=0)
-    importance = (importance * (len(numbers) / importance.sum())).astype(np.float32)
+    layers = _fit_network(Features(space)(numbers), targets, importance, _WIDTHS, updates)
+    return Prior(space, layers, defaults)
 
-    sizes = [features.shape[1], *_WIDTHS, regrets.shape[1]]
+
+def with_costs(prior: Prior, numbers: Floats, costs: Floats) -> Prior:
+    """`costs` is laid out as `fit_prior`'s regrets are."""
+    is_known, logs = costs > 0, np.log(costs.clip(1e-300))
+    means = np.nanmean(np.where(is_known, logs, np.nan), axis=0)
+    targets = np.where(is_known, logs - means, 0).astype(np.float32)
+    features, importance = Features(prior.space)(numbers), is_known / is_known.sum(axis=0)
+    *hidden, head = _fit_network(features, targets, importance, _COST_WIDTHS, UPDATES)
+    head = head._replace(bias=(head.bias + means).astype(np.float32))
+    return replace(prior, cost_layers=[*hidden, head])
+
+
+def _fit_network(
+    features: Weights, targets: Weights, importance: Floats, widths: Sequence[int], updates: int
+) -> list[Layer]:
+    rng, is_known = np.random.default_rng(0), importance > 0
+    importance = (importance * (len(features) / importance.sum())).astype(np.float32)
+    sizes = [features.shape[1], *widths, targets.shape[1]]
     shapes = [(outputs, inputs + 1) for inputs, outputs in pairwise(sizes)]  # the bias comes last
     ends = np.cumsum([rows * columns for rows, columns in shapes])
     flat, gradient, momentum, power = np.zeros((4, ends[-1]), np.float32)
@@ -41,7 +60,7 @@ def fit_prior(
     )
     for matrix in matrices[:-1]:
         matrix[:] = rng.normal(0, (1.5 * matrix.shape[1]) ** -0.5, matrix.shape)
-    head, hidden = matrices[-1], len(_WIDTHS) - 1
+    head, hidden = matrices[-1], len(widths) - 1
     head[:, 0], head[:, -1] = 1, targets[is_known].mean()
     head += rng.normal(0, 0.02, head.shape)
 
@@ -67,11 +86,10 @@ def fit_prior(
         momentum += 0.1 * (gradient - momentum)
         power += 0.01 * (gradient * gradient - power)
         flat -= rate * (momentum / (np.sqrt(power) + 1e-8) + _DECAY * flat)
-    layers = [
+    return [
         Layer(matrix[:, :-1].copy(), matrix[:, -1].copy(), "swish" if i < hidden else "identity")
         for i, matrix in enumerate(matrices)
     ]
-    return Prior(space, layers, defaults)
 
 
 def side_by_side(tasks: list[tuple[Floats, Floats]]) -> tuple[Floats, Floats]:

@@ -5,6 +5,7 @@ import logging
 import secrets
 import time
 from collections.abc import Iterator
+from itertools import zip_longest
 from typing import Any
 
 import optuna
@@ -16,12 +17,16 @@ from cgrl.running.storage import as_storage, quiet_optuna
 from cgrl.running.study.distributions import to_distribution
 from cgrl.running.study.log import is_lost
 from cgrl.running.study.private import StoredStudy
+from cgrl.running.study.sampler import StudySampler, directions_of
 from cgrl_env.errors import InputError
+from cgrl_env.search.goal import Goal, Limit
 from cgrl_env.space import Choice, Space
 from cgrl_env.space.stored import dump_space
 
 _CHOICES = "cgrl:1:choices"
 """A study's system attribute: a fingerprint for each choice that its label doesn't describe."""
+_GOAL = "cgrl:1:goal"
+"""A study's system attribute: its limits, and whether it is noisy."""
 _UNNAMED = "cgrl:1:unnamed"
 """A study's system attribute: its space and process, while a run that gave no name is in it."""
 
@@ -30,24 +35,27 @@ _logger = logging.getLogger("cgrl")
 
 @contextlib.contextmanager
 def open_study(
-    storage: Any, name: str | None, direction: str, sampler: Any, space: Space
+    storage: Any, name: str | None, sampler: StudySampler, space: Space
 ) -> Iterator[optuna.Study]:
     """Only a name resumes: nothing else can tell that the objective is still the same."""
     if not (name is None or (isinstance(name, str) and name)):
         raise InputError(f"study_name must be a name or None, not {name!r}.")
+    goal = sampler.goal
     with quiet_optuna():
         study = optuna.create_study(
             storage=as_storage(storage),
             study_name=name or f"cgrl-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(4)}",
-            direction=optuna.study.StudyDirection[direction.upper()],
+            directions=[optuna.study.StudyDirection[d.upper()] for d in goal.directions],
             sampler=sampler,
             load_if_exists=name is not None,
         )
     if storage is None:
+        _keep_goal(study, goal)
         yield study
         return
-    if problem := _difference(study, direction, space) or _match_objects(study, space):
+    if problem := _other_goal(study, goal) or _other_space(study, space) or _match_objects(study, space):
         raise other_search(study, problem)
+    _keep_goal(study, goal)
     with contextlib.nullcontext() if name else _unnamed_run(study, space):
         if count := len(study.get_trials(deepcopy=False)):
             _logger.warning("Resuming the study %r from %d trials.", name, count)
@@ -61,10 +69,40 @@ def other_search(study: optuna.Study, difference: str) -> InputError:
     )
 
 
-def _difference(study: optuna.Study, direction: str, space: Space) -> str | None:
-    stored = [item.name.lower() for item in study.directions]
-    if stored != [direction]:
-        return f"was made to {' and '.join(stored)}, not to {direction}"
+def stored_goal(study: optuna.Study) -> Goal:
+    """All but the budget."""
+    kept = StoredStudy(study).marks().get(_GOAL, {})
+    return Goal(
+        directions=directions_of(study),
+        names=tuple(study.metric_names or ()),
+        limits=tuple(map(Limit.parse, kept.get("limits", ()))),
+        noisy=kept.get("noisy", False),
+    )
+
+
+def _keep_goal(study: optuna.Study, goal: Goal) -> None:
+    if goal.names:
+        StoredStudy(study).name_objectives(list(goal.names))
+    StoredStudy(study).mark(_GOAL, {"limits": list(map(str, goal.limits)), "noisy": goal.noisy})
+
+
+def _other_goal(study: optuna.Study, goal: Goal) -> str | None:
+    stored = stored_goal(study)
+    is_renamed = stored.names and goal.names and stored.names != goal.names
+    if stored.directions != goal.directions or is_renamed:
+        then, now = (
+            " and ".join(f"{d} {n}".strip() for d, n in zip_longest(g.directions, g.names, fillvalue=""))
+            for g in (stored, goal)
+        )
+        return f"was made to {then}, not to {now}"
+    was_judged = any(trial.state == TrialState.COMPLETE for trial in StoredStudy(study).trials())
+    if was_judged and set(stored.limits) != set(goal.limits):
+        then, now = (", ".join(map(str, g.limits)) or "no limit" for g in (stored, goal))
+        return f"was judged under {then}, not under {now}"
+    return None
+
+
+def _other_space(study: optuna.Study, space: Space) -> str | None:
     trials = study.get_trials(deepcopy=False)
     for name, distribution in {n: d for t in trials for n, d in t.distributions.items()}.items():
         parameter = space.parameters.get(name)

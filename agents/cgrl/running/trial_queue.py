@@ -5,7 +5,7 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NoReturn
 
 import optuna
@@ -17,9 +17,13 @@ from cgrl.running.study.distributions import suggest_config
 from cgrl.running.study.log import FAILED, StudyLog
 from cgrl.running.study.sampler import StudySampler
 from cgrl.running.worker import Worker
+from cgrl_env.search.trials import Reading
 from cgrl_env.space import Config, Space
 
+Callback = Callable[[optuna.Study, FrozenTrial], object]
+
 _POLL_SECONDS = 0.05
+_FAILURE = Reading((math.nan,))
 
 _logger = logging.getLogger("cgrl")
 
@@ -32,6 +36,8 @@ class TrialQueue:
     Args:
         max_errors: if this many trials raise from the start, the run ends with their error.
         on_progress: is given the finished trials whenever the queue has looked at the study.
+        callbacks: are called as each of this worker's trials ends. One ends the run by raising
+            `StopIteration`, or with `study.stop()`.
     """
 
     def __init__(
@@ -43,6 +49,7 @@ class TrialQueue:
         timeout: float | None = None,
         max_errors: int | None = None,
         on_progress: Callable[[list[FrozenTrial]], None] = lambda _: None,
+        callbacks: Sequence[Callback] = (),
     ) -> None:
         self.stop = threading.Event()
         self.stop_reason = "budget"
@@ -50,6 +57,7 @@ class TrialQueue:
         self._study, self._sampler, self._space, self._budget = study, sampler, space, budget
         self._deadline = time.monotonic() + (math.inf if timeout is None else timeout)
         self._max_errors, self._on_progress = max_errors, on_progress
+        self._callbacks = callbacks
         self._worker = Worker(self.log.stored)
         self._lock = threading.RLock()
         self._interrupted = threading.Event()
@@ -83,6 +91,8 @@ class TrialQueue:
                         return started
                 elif self._settle_errors([] if is_late else running):
                     continue
+                elif self.stop.is_set():
+                    return None
                 elif left <= 0 or is_late:
                     self.stop_reason = "budget" if left <= 0 else "timeout"
                     return None
@@ -94,20 +104,20 @@ class TrialQueue:
             self.stop.wait(_POLL_SECONDS)
         return None
 
-    def finish(self, trial: optuna.Trial, value: float) -> None:
-        """The trial returned. A value that isn't finite fails it."""
+    def finish(self, trial: optuna.Trial, reading: Reading | None) -> None:
+        """The trial returned. A value that isn't finite fails it, and None says it was stopped."""
         with self._lock:
             self._raise_if_interrupted()
             self._has_returned = True
             self._blame_configurations()
-            self._end(trial.number, value)
+            self._end(trial.number, reading)
 
     def fail(self, trial: optuna.Trial, error: Exception) -> None:
         """The trial raised an error that needn't end the run."""
         with self._lock:
             self._raise_if_interrupted()
             if self._has_returned or trial.number not in self._worker.trials:
-                return self._end(trial.number, math.nan)
+                return self._end(trial.number, _FAILURE)
             self.log.stored.mark_trial(trial, FAILED, True)
             self._errors[trial.number] = error
             first = sorted(self._worker.trials)[: self._max_errors]
@@ -141,12 +151,16 @@ class TrialQueue:
         self._worker.give_up(trial)
         return None
 
-    def _end(self, number: int, value: float) -> None:
+    def _end(self, number: int, reading: Reading | None) -> None:
         if (trial := self._worker.trials.pop(number, None)) is None:
             return
         try:
-            if math.isfinite(value):
-                ended = self._study.tell(trial, value, skip_if_finished=True)
+            if reading is None:
+                self._study.tell(trial, state=TrialState.PRUNED, skip_if_finished=True)
+            elif reading.is_finite:
+                for name, excess in reading.constraints.items():
+                    trial.set_constraint(name, excess)
+                ended = self._study.tell(trial, reading.values, skip_if_finished=True)
                 if ended.state != TrialState.COMPLETE:
                     raise UpdateFinishedTrialError
             else:
@@ -154,11 +168,16 @@ class TrialQueue:
                 self._study.tell(trial, state=TrialState.FAIL, skip_if_finished=True)
         except UpdateFinishedTrialError:
             _logger.warning(
-                "Trial %d gave %r after another worker had given it up for its late heartbeat. "
+                "Trial %d gave %s after another worker had given it up for its late heartbeat. "
                 "Pass a storage with a longer grace_period.",
                 number,
-                value,
+                ", ".join(map(repr, reading.values)) if reading else "up",
             )
+        else:
+            for callback in self._callbacks:
+                if self.log.stored.asks_to_stop(callback, trial):
+                    self.stop_reason = "callback"
+                    self.stop.set()
 
     def _settle_errors(self, running: list[FrozenTrial]) -> bool:
         """With nothing left to start, judge our errors by the study's other trials."""
@@ -173,7 +192,7 @@ class TrialQueue:
 
     def _blame_configurations(self) -> None:
         for number in sorted(self._errors):
-            self._end(number, math.nan)
+            self._end(number, _FAILURE)
         self._errors.clear()
 
     def _blame_a_bug(self) -> NoReturn:

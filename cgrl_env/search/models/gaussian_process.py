@@ -46,13 +46,18 @@ class GaussianProcess:
         self.warp, self.unit = 0, 1.0
         """It predicts `unit` times the targets of that warp."""
 
-    def fit(self, inputs: Floats, warps: Warps, rounds: int) -> None:
-        """Columns of `inputs` beyond the targets are pending. They lower the deviation, no more."""
+    def fit(self, inputs: Floats, warps: Warps, rounds: int, doubts: Floats | None = None) -> None:
+        """Columns of `inputs` beyond the targets are pending. They lower the deviation, no more.
+
+        `doubts` are variances that add to the noise of each target.
+        """
         self._inputs = inputs
         for remaining in range(rounds, -1, -1):
             weights, scales = self.weights, self.scales
             self._means = means = self._leans * np.sqrt(weights[:-2])
             lower, slopes = covariance.covariances(inputs, inputs, weights, scales, True)
+            if doubts is not None:
+                lower[np.diag_indices(len(doubts))] += doubts * self.unit**2
             self._whitener = whitener = covariance.whitener_of(lower, weights[covariance.NOISE])
             self.warp, self.unit, self.evidence, self._whitened = _likeliest_warp(
                 whitener, inputs, means, warps.targets, warps.log_densities
@@ -61,10 +66,18 @@ class GaussianProcess:
                 gradient = covariance.likelihood_slopes(
                     inputs, self._whitened, whitener, slopes, weights, scales, means
                 )
+                if doubts is not None:
+                    gradient[covariance.AMPLITUDE] -= self._doubt_slope(doubts)
                 _climb(self._shifts, self._steps, self._spreads, self._owners, gradient)
                 self.weights = np.exp(self._logs + self._shifts[self._owners].sum(axis=1))
                 self.weights[covariance.NOISE] += _LEAST_NOISE
         self.evidence -= ((self._shifts / (self._spreads + 1e-9)) ** 2).sum() / 2
+
+    def _doubt_slope(self, doubts: Floats) -> float:
+        """The doubts' part of the likelihood's slope if the whole covariance is scaled."""
+        whitener = self._whitener[: len(doubts), : len(doubts)]
+        pulls = (self._whitened @ whitener) ** 2 - (whitener**2).sum(axis=0)
+        return pulls @ doubts * self.unit**2 / 2
 
     @property
     def noise(self) -> float:

@@ -46,7 +46,7 @@ class Prior:
     family: str = ""
     """The kind of model, for shipped knowledge. It says which other names the parameters have."""
     cost_layers: Sequence[Layer] = ()
-    """A network for the log of a training's cost, up to a constant. Empty if that isn't known."""
+    """A network for the log of each task's cost. Empty if that isn't known."""
 
     def __post_init__(self) -> None:
         output_size(self.layers, self._features.size)
@@ -69,7 +69,8 @@ class Prior:
         return np.exp(np.minimum(logs, 10)) - np.float32(FLOOR)
 
     def log_costs(self, numbers: Floats) -> Weights:
-        return forward(self.cost_layers, self._features(numbers))[:, 0]
+        """A column for each task."""
+        return forward(self.cost_layers, self._features(numbers))
 
     @cached_property
     def _features(self) -> Features:

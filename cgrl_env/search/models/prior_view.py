@@ -38,6 +38,11 @@ class Match:
         regrets = self.prior.regrets(np.where(np.isnan(numbers), self._defaults, numbers))
         return np.hstack(list(regrets))
 
+    def log_costs(self, points: Floats) -> Weights:
+        """A column for each task, with what the space lacks at the library's defaults."""
+        numbers = self.transfer.numbers(points)
+        return self.prior.log_costs(np.where(np.isnan(numbers), self._defaults[0], numbers))
+
     def coverage(self, points: Floats) -> Floats:
         """For each parameter, the share of its values in `points` that the records reach."""
         reach = np.array([parameter.axis[:2] for parameter in self.prior.space.parameters.values()])
@@ -58,6 +63,7 @@ class Branch:
         self.columns = self.coverage > 0
         """The parameters that they know."""
         self.names = [space.names[column] for column in np.flatnonzero(self.columns)]
+        self.costed = next((match for match in matches if match.prior.cost_layers), None)
         self._space, self._draws = space, draws
         self._movable = self.columns & ~space.has_children
 
@@ -65,6 +71,16 @@ class Branch:
         """On each past task, as if this space had been its own."""
         _, best, typical = self._survey
         return np.log(np.maximum((self._regrets(points) - best) / typical + _FLOOR, _FLOOR / 2))
+
+    def log_costs(self, points: Floats) -> Floats:
+        """Relative to a typical point of the branch."""
+        if self.costed is None:
+            return np.zeros(len(points))
+        return self.costed.log_costs(points).mean(axis=1) - self._typical_log_cost
+
+    @cached_property
+    def _typical_log_cost(self) -> float:
+        return float(self.costed.log_costs(self._draws).mean()) if self.costed else 0.0
 
     @cached_property
     def winners(self) -> Floats:
@@ -139,6 +155,16 @@ class PriorView:
             rows[0, members] -= _CENTER
             blocks += [rows, rows]
         return np.vstack(blocks)
+
+    @property
+    def knows_costs(self) -> bool:
+        return any(branch.costed for branch in self.branches)
+
+    def log_costs(self, points: Floats) -> Floats:
+        logs = np.zeros(len(points))
+        for branch, members in zip(self.branches, self.members(points), strict=True):
+            logs[members] = branch.log_costs(points[members])
+        return logs
 
     @property
     def opening(self) -> int:

@@ -29,8 +29,8 @@ class Detour:
         self._due = self._ends = 0
 
     def is_due(self, step: Step) -> bool:
-        is_ending = step.goal.budget and 1 - _NO_DETOUR_FRACTION <= step.progress < 1
-        if not step.can_screen or is_ending:
+        is_ending = step.goal.is_ending(step.progress, _NO_DETOUR_FRACTION)
+        if not step.can_screen or is_ending or not len(step.ranking.front):
             return False
         ranking, count = step.ranking, len(step.trials.ended)
         best = ranking.best_loss

@@ -15,6 +15,7 @@ from cgrl_env.search.stages.stage import Proposal, Step
 _DRAWS = 64
 _CONTENDERS = 10  # with more, the farthest would always be a corner
 _PORTFOLIO_REFINEMENTS = 4
+_DESIGN_THRIFT, _PORTFOLIO_THRIFT = 0.5, 0.2  # what cost counts for, beside distance and regret
 
 
 class CenterItself:
@@ -55,7 +56,10 @@ class InitialDesign:
         visits = space.legalise(known).active.sum(axis=0)
         rarity = (active / (1 + visits) ** 2).sum(axis=1) / active.sum(axis=1)
         points = points[rarity >= 0.95 * rarity.max(initial=0)][:_CONTENDERS]
-        order = np.argsort(-nearest(points, known, space.distance_scales), kind="stable")
+        merits = nearest(points, known, space.distance_scales)
+        if step.thrift:
+            merits = np.log(merits.clip(SAME, 1e9)) + _DESIGN_THRIFT * step.thrift(points)
+        order = np.argsort(-merits, kind="stable")
         return step.first_new(Pool(points[order], np.full(len(points), Kind.RANDOM)))
 
 
@@ -100,6 +104,8 @@ class Portfolio:
             regrets = branch.log_regrets(candidates)
             # Of two that add nothing, the better all-rounder wins.
             scores = -np.minimum(regrets, best).mean(axis=1) - 0.02 * regrets.mean(axis=1)
+            if step.thrift:
+                scores = scores + _PORTFOLIO_THRIFT * step.thrift(candidates)
             is_new = nearest(candidates, step.known, space.distance_scales) > SAME
             return np.where(is_new, scores, -np.inf)
 

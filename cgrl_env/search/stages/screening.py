@@ -1,12 +1,21 @@
 """The usual step: a mixed pool around the center, and the surrogate's pick from it."""
 
-from cgrl_env.search.acquisition import Acquisition, best_candidate
+from cgrl_env.search.acquisition import (
+    Acquisition,
+    Score,
+    best_candidate,
+    bound,
+    feasibility,
+    improvement,
+)
 from cgrl_env.search.beliefs import Beliefs
+from cgrl_env.search.hypervolume import hypervolume_gain
+from cgrl_env.search.noise import contenders
 from cgrl_env.search.pool import Kind, PoolBuilder
 from cgrl_env.search.region import Region
 from cgrl_env.search.stages.stage import Proposal, Step
 
-_ELITES = 5
+_ELITES, _FRONT_ELITES = 5, 12
 _PENDING_MARGIN = 1.5  # a model of few trials is too sure of itself, and would crowd one spot
 
 
@@ -22,23 +31,26 @@ def screen(step: Step, region: Region | None, progress: float, follow: bool) -> 
     """The best new candidate in `region`, around the step's center if that is to be followed."""
     settings, ranking, beliefs = step.settings, step.ranking, step.beliefs
     rows = step.rows_inside(region) if region else ranking.order
-    rows = (rows if len(rows) else ranking.order)[:_ELITES]
+    rows = rows if len(rows) else ranking.order
+    if step.goal.has_several and len(ranking.front):
+        on_front = ranking.losses[rows] == ranking.losses[rows[0]]
+        rows = step.rng.permutation(rows[on_front])[:_FRONT_ELITES]
+    else:
+        rows = rows[:_ELITES]
     elites = ranking.points[rows]
     builder = PoolBuilder(step.space, region, step.stream)
     if beliefs is None:
         pool = builder.around(step.center, elites, settings.pool_size)
         return step.first_new(pool.take(step.rng.permutation(len(pool.kinds))))
-    pending = step.known[len(ranking.points) :]
-    beliefs.update(ranking, pending, focus=rows[0])
+    beliefs.update(ranking.objectives[0], step.pending, focus=rows[0])
     center = step.center if follow and not _misleads(step, beliefs) else elites[0]
     beta = settings.beta_start + progress * (settings.beta_end - settings.beta_start)
-    level = beliefs.targets[rows[0]] if settings.acquisition == "improvement" else None
-    if level is not None and len(pending):
-        # A gain that a pending trial is expected to make is no longer there to be had.
-        level = min(level, beliefs.predict(pending)[0].min())
-        level -= _PENDING_MARGIN / len(ranking.points)
-    weights = settings.alpha, beta, settings.gamma
-    acquisition = Acquisition(beliefs, step.known, step.space.distance_scales, *weights, level)
+    terms = [_gain(step, beliefs, rows[0], beta)] if len(ranking.front) else []
+    for name, excesses in ranking.constraints.items():
+        limited = step.further.of_constraint(name, excesses, ranking, step.pending, rows[0])
+        terms.append(feasibility(limited))
+    terms += [step.thrift] if step.thrift else []
+    acquisition = Acquisition(terms, step.known, step.space.distance_scales, settings.gamma)
     pool = builder.around(center, elites, settings.pool_size)
     best = best_candidate(acquisition.scores, pool, builder, settings.refinements)
     if not len(best.kinds):
@@ -47,9 +59,31 @@ def screen(step: Step, region: Region | None, progress: float, follow: bool) -> 
     return Proposal(best.points[0], Kind(best.kinds[0]))
 
 
+def _gain(step: Step, beliefs: Beliefs, row: int, beta: float) -> Score:
+    """What a candidate promises over the ranking's `row`, or over its front."""
+    settings, ranking, pending = step.settings, step.ranking, step.pending
+    if step.goal.has_several:
+        others = step.further.of_objectives(ranking, pending, row)
+        draws = step.space.legalise(step.rng.random((64, len(step.space)))).points
+        return hypervolume_gain([beliefs, *others], ranking, pending, draws, beta, step.rng)
+    if settings.acquisition == "bound":
+        return bound(beliefs, settings.alpha, beta)
+    level = beliefs.targets[row]
+    if step.goal.noisy:  # the lowest value was partly luck
+        level = max(level, contenders(ranking, step.trials, beliefs)[1].min())
+    if len(pending):
+        # A gain that a pending trial is expected to make is no longer there to be had.
+        if not ranking.constraints:
+            level = min(level, beliefs.predict(pending)[0].min())
+        level -= _PENDING_MARGIN / len(ranking.points)
+    return improvement(beliefs, level, settings.alpha, beta)
+
+
 def _misleads(step: Step, beliefs: Beliefs) -> bool:
     """Whether a trained policy points where the losses so far promise less than the median."""
     if step.settings.center != "policy":
         return False
+    if len(step.ranking.objectives) > 1 or step.ranking.constraints:
+        return True  # it was trained for one loss with no limit
     median = beliefs.targets[step.ranking.order[len(step.ranking.order) // 2]]
     return beliefs.predict(step.space.legalise(step.center[None]).points)[0][0] > median

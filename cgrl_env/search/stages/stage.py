@@ -6,10 +6,12 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from cgrl_env.jit import Floats, Ints
-from cgrl_env.search.beliefs import Beliefs
+from cgrl_env.search.acquisition import Score
+from cgrl_env.search.beliefs import Beliefs, FurtherBeliefs
 from cgrl_env.search.distance import SAME, nearest
 from cgrl_env.search.draws import Stream
-from cgrl_env.search.goal import Goal, Ranking
+from cgrl_env.search.goal import Goal
+from cgrl_env.search.ranking import Ranking
 from cgrl_env.search.pool import Kind, Pool
 from cgrl_env.search.region import Region
 from cgrl_env.search.settings import SearchSettings
@@ -36,6 +38,10 @@ class Step:
     trials: Trials
     ranking: Ranking
     beliefs: Beliefs | None
+    """Of the first objective."""
+    further: FurtherBeliefs
+    thrift: Score | None
+    """What a candidate's cost adds to the log of its gain, if cost matters."""
     rng: np.random.Generator
     stream: Stream
     known: Floats
@@ -49,7 +55,11 @@ class Step:
 
     @property
     def progress(self) -> float:
-        return self.goal.progress(len(self.trials))
+        return self.goal.progress(self.trials)
+
+    @property
+    def pending(self) -> Floats:
+        return self.known[len(self.ranking.points) :]
 
     @property
     def is_opening(self) -> bool:

@@ -1,6 +1,7 @@
 """A task family that steps on a model of recorded runs, and needs none of their libraries."""
 
 import zlib
+from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ from cgrl_env.errors import InputError, require_known
 from cgrl_env.jit import Floats
 from cgrl_env.search.models.prior import FLOOR, Prior
 from cgrl_env.search.models.prior_view import Match
-from cgrl_env.tasks.fitting import fit_prior, side_by_side
+from cgrl_env.tasks.fitting import fit_prior, side_by_side, with_costs
 from cgrl_env.tasks.real.datasets import SOURCES, SPLITS
 from cgrl_env.tasks.real.models import MODELS
 from cgrl_env.tasks.real.recordings import SHIPPED, Recording
@@ -27,6 +28,7 @@ class Runs(NamedTuple):
     numbers: Floats
     regrets: Floats
     scale: Scale
+    seconds: Floats
 
 
 @cache
@@ -41,7 +43,7 @@ def recorded_runs(model: str, data: str, stops_early: bool = False) -> Runs:
     scale = Scale(float(losses.min()), float(np.median(losses[runs <= len(curves) // 2])))
     if stops_early:
         losses = np.fmin.accumulate(curves, axis=1)[runs, steps]
-    return Runs(numbers, scale.regret(losses) / 100, scale)
+    return Runs(numbers, scale.regret(losses) / 100, scale, recording.seconds[runs, steps])
 
 
 @cache
@@ -49,6 +51,19 @@ def _model_of(model: str, split: str) -> Prior:
     """Each split has its own, so that none learns from another's data."""
     space, tasks = WIDE_SPACES[model], [recorded_runs(model, name)[:2] for name in SPLITS[split]]
     return fit_prior(space, *side_by_side(tasks), space.config_numbers(DEFAULTS[model]))
+
+
+def with_recorded_costs(prior: Prior, model: str, names: Sequence[str]) -> Prior:
+    """Parameters of the prior's that the recordings lack must come last."""
+    recordings = [recorded_runs(model, name) for name in names]
+    numbers, seconds = side_by_side([(runs.numbers, runs.seconds) for runs in recordings])
+    unrecorded = np.full((len(numbers), len(prior.space) - numbers.shape[1]), 0.0)
+    return with_costs(prior, np.hstack([numbers, unrecorded]), seconds)
+
+
+@cache
+def _costed_model_of(model: str, split: str) -> Prior:
+    return with_recorded_costs(_model_of(model, split), model, SPLITS[split])
 
 
 class ReplayedTask(VectorTask):
@@ -76,6 +91,7 @@ class ReplayedTask(VectorTask):
             )
         self.fingerprint = f"replayed {model} {space}"
         self._matches: dict[str, Match] = {}
+        self._costed: dict[str, Match] = {}
         self._hash = np.random.default_rng(0).normal(0, 1e4, (_WAVES, len(self.space)))
 
     def losses(self, instance: str, points: Floats) -> Floats:
@@ -88,3 +104,12 @@ class ReplayedTask(VectorTask):
         regrets = (regrets + FLOOR) * np.exp(_ROUGHNESS * jumps) - FLOOR
         best, median = recorded_runs(self._model, instance).scale
         return best + (median - best) * regrets
+
+    def costs(self, instance: str, points: Floats) -> Floats:
+        """The modelled CPU seconds of each training."""
+        split = SOURCES[instance].split
+        if split not in self._costed:
+            prior = _costed_model_of(self._model, split)
+            self._costed[split] = Match(prior, self.space, self._names)
+        logs = self._costed[split].log_costs(points)[:, SPLITS[split].index(instance)]
+        return np.exp(logs.astype(float))

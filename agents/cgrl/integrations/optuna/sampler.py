@@ -11,5 +11,7 @@ class CGRLSampler(StudySampler):
         policy: as for `cgrl.Optimizer`.
         budget: how many trials are planned, if that is known.
         space: the study's space, if that is known. By default it is learned from the trials.
+        cost_budget: how many seconds the trials may take in all. Cheap ones then come first.
+        noisy: whether to repeat promising configurations.
         settings: `preset`, and any field of `SearchSettings`.
     """

@@ -10,10 +10,11 @@ import numpy as np
 
 from cgrl.advice.policy import Policy
 from cgrl.advice.sources import AUTO, PolicySource, as_advice
-from cgrl.optimizer import Optimizer, as_number
+from cgrl.optimizer import Optimizer
 from cgrl.spaces import as_space
 from cgrl_env.errors import InputError, require_extra
 from cgrl_env.files import Migrations, as_path, format_header, replacing, require_format
+from cgrl_env.search.metrics import as_number
 from cgrl_env.search.stopping import FinishedCurves
 from cgrl_env.search.trials import Measurement, State, Trial
 from cgrl_env.space import Choice, Float, Int, Parameter, Space

@@ -19,11 +19,13 @@ from cgrl.integrations.sklearn.kept_fits import Problem, candidates, fits_of, ke
 from cgrl.integrations.sklearn.private import BatchSearchCV, Candidate, Evaluate
 from cgrl.integrations.sklearn.spaces import read_space
 from cgrl.running.fingerprints import fingerprint
-from cgrl.running.minimize import AllTrialsFailed
+from cgrl.running.result import AllTrialsFailed
 from cgrl.running.studies import open_study, other_search
 from cgrl.running.study.distributions import stored_config
 from cgrl.running.study.sampler import StudySampler
 from cgrl.running.trial_queue import TrialQueue
+from cgrl_env.search import Goal
+from cgrl_env.search.trials import Reading
 from cgrl_env.space import Config, Space
 from cgrl_env.space.stored import dump_space
 from cgrl_env.urls import SecretURL, as_url, hide_passwords
@@ -104,12 +106,13 @@ class CGRLSearchCV(BatchSearchCV):
         space, to_params = read_space(self.param_distributions)
         seed = check_random_state(self.random_state).randint(2**31 - 1)
         sampler = StudySampler(seed, self.policy, budget=self.n_iter, space=space)
+        sampler.goal = Goal(self.n_iter, ("maximize",))
         problem = {} if self.storage is None else self._problem(space, inputs, folds)
 
         def evaluate_configs(configs: list[Config]) -> Any:
             return evaluate(list(map(to_params, configs)))
 
-        with open_study(self.storage, self.study_name, "maximize", sampler, space) as study:
+        with open_study(self.storage, self.study_name, sampler, space) as study:
             self.study_name_ = None if self.storage is None else study.study_name
             queue = TrialQueue(study, sampler, space, self.n_iter)
             queue.log.refresh()
@@ -144,7 +147,7 @@ class CGRLSearchCV(BatchSearchCV):
                 for (trial, config), fits in zip(batch, folds, strict=True):
                     keep_fits(queue.log.stored, trial, problem, fits)
                     if math.isfinite(score := sum(map(self._score, fits)) / len(fits)):
-                        queue.finish(trial, score)
+                        queue.finish(trial, Reading((score,)))
                     else:
                         unscored.append((config, fits))
                         queue.fail(trial, _NoScore())

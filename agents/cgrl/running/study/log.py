@@ -1,11 +1,13 @@
 """Following a study as its trials change, and the marks that we leave on them."""
 
+import math
+
 from optuna import Study
 from optuna.trial import FrozenTrial, TrialState
 
 from cgrl.running.study.labels import Labels
 from cgrl.running.study.private import StoredStudy
-from cgrl_env.errors import InputError
+from cgrl_env.search.trials import Reading
 
 # System attributes. Each has a version of its own, which rises when its meaning changes.
 PLAN = "cgrl:1:plan"
@@ -18,6 +20,13 @@ FAILED = "cgrl:1:failed"
 """That worker saw the trial fail."""
 LOST = "cgrl:1:lost"
 """The trial failed through no fault of its configuration."""
+CURVE = "cgrl:1:curve"
+"""With several objectives or with limits: each step, followed by the objectives' values there."""
+ESTIMATE = "cgrl:1:estimate"
+"""With several objectives: the final values that a stopped trial was heading for."""
+
+METRICS = "metrics"
+"""A trial's user attribute: the named metrics that it gave."""
 
 
 class StudyLog:
@@ -37,8 +46,6 @@ class StudyLog:
         if self._labels:
             changed = list(map(self._labels.trial, changed))
         ended = [trial for trial in changed if trial.state.is_finished()]
-        for trial in ended:
-            refuse_constraints(trial)
         self.finished += [trial for trial in ended if not is_lost(trial)]
         self.unfinished = [trial for trial in changed if not trial.state.is_finished()]
         self._seen = len(trials)
@@ -51,9 +58,8 @@ def is_lost(trial: FrozenTrial) -> bool:
     return trial.state == TrialState.FAIL and (LOST in marks or unseen)
 
 
-def refuse_constraints(trial: FrozenTrial) -> None:
-    if trial.constraints:
-        raise InputError(
-            f"Trial {trial.number} has constraints, which CGRL doesn't support yet. Return NaN "
-            "for an infeasible trial, and the search steers away from it."
-        )
+def reading_of(trial: FrozenTrial) -> Reading:
+    """Not finite unless the trial completed."""
+    if trial.state != TrialState.COMPLETE:
+        return Reading((math.nan,))
+    return Reading(tuple(trial.values), trial.constraints)

@@ -1,6 +1,7 @@
 """All that we need of Optuna's private names. A new Optuna can break this file alone."""
 
 import contextlib
+from collections.abc import Callable
 from typing import Any
 
 import optuna
@@ -48,6 +49,28 @@ class StoredStudy:
     def mark_trial(self, trial: Trial | FrozenTrial, key: str, value: Any) -> None:
         with contextlib.suppress(UpdateFinishedTrialError):  # another worker has given it up
             self.storage.set_trial_system_attr(trial._trial_id, key, value)
+
+    def trial(self, trial: Trial) -> FrozenTrial:
+        return self.storage.get_trial(trial._trial_id)
+
+    def report(self, trial: Trial, step: int, value: float) -> None:
+        """As `Trial.report`, but a step that is reported again takes the new value."""
+        self.storage.set_trial_intermediate_value(trial._trial_id, step, value)
+
+    def name_objectives(self, names: list[str]) -> None:
+        """As `Study.set_metric_names`, which warns that it is experimental."""
+        self.mark("study:metric_names", names)
+
+    def asks_to_stop(self, callback: Callable[[Study, FrozenTrial], object], trial: Trial) -> bool:
+        """Call it as `Study.optimize` would, so that `Study.stop` works in it."""
+        self._study._thread_local.in_optimize_loop = True
+        try:
+            callback(self._study, self.trial(trial))
+        except StopIteration:
+            return True
+        finally:
+            self._study._thread_local.in_optimize_loop = False
+        return self._study._stop_flag
 
     def start_trial(self, key: str, value: Any) -> Trial:
         """As `Study.ask`. A new trial has the mark from its creation, even if we are killed."""

@@ -17,7 +17,6 @@ from cgrl.advice.policy import Policy
 from cgrl.advice.sources import AUTO, PolicySource, as_advice
 from cgrl.optimizer import AdvisedSearch, announce
 from cgrl.running.study.labels import Labels
-from cgrl.running.study.log import refuse_constraints
 from cgrl.running.study.private import contains, fixed_by_sampler
 from cgrl.running.study.search import StudySearch
 from cgrl.spaces import as_space, from_distribution
@@ -53,12 +52,15 @@ class StudySampler(BaseSampler):
         *,
         budget: int | None = None,
         space: Any = None,
+        cost_budget: float | None = None,
+        noisy: bool = False,
         **settings: Any,
     ) -> None:
         check_seed(seed)
         search_settings(**settings)  # a bad one is refused before the first trial
         self._seed = int(np.random.default_rng(seed).integers(2**63))
-        self._goal = Goal(budget)
+        self.goal = Goal(budget, cost_budget=cost_budget, noisy=noisy)
+        """The study has the directions."""
         self._policy = as_advice(policy)
         self._settings = settings
         own = self._policy if isinstance(self._policy, Policy) else None
@@ -97,7 +99,6 @@ class StudySampler(BaseSampler):
     def sample_relative(
         self, study: Study, trial: FrozenTrial, search_space: dict[str, BaseDistribution]
     ) -> dict[str, Any]:
-        _refuse_objectives(study)
         return {n: self.sample_independent(study, trial, n, d) for n, d in search_space.items()}
 
     def sample_independent(
@@ -135,7 +136,6 @@ class StudySampler(BaseSampler):
         self, study: Study, trial: FrozenTrial, state: TrialState, values: Sequence[float] | None
     ) -> None:
         self._plans.pop(trial.number, None)
-        refuse_constraints(trial)
         if state != TrialState.COMPLETE or not (self._policy and trial.params):
             return
         trial = self._labels.trial(trial)
@@ -166,9 +166,8 @@ class StudySampler(BaseSampler):
 
     def _follow(self, study: Study) -> StudySearch:
         if self._search is None or not self._search.log.stored.holds(study):
-            _refuse_objectives(study)
             self._plans = {}
-            goal = replace(self._goal, direction=study.direction.name.lower())
+            goal = replace(self.goal, directions=directions_of(study))
             new_search = partial(AdvisedSearch, goal=goal, advice=self._policy, **self._settings)
             self._search = StudySearch(study, self._space, new_search, self._labels)
         return self._search
@@ -234,8 +233,5 @@ def _fits(value: Any, distribution: Any) -> bool:
     return distribution.low <= value <= distribution.high and contains(distribution, value)
 
 
-def _refuse_objectives(study: Study) -> None:
-    if len(study.directions) > 1:
-        raise InputError(
-            f"CGRL optimises one objective for now, and this study has {len(study.directions)}."
-        )
+def directions_of(study: Study) -> tuple[str, ...]:
+    return tuple(direction.name.lower() for direction in study.directions)

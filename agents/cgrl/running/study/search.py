@@ -1,6 +1,5 @@
 """A search that is kept in step with an Optuna study."""
 
-import math
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import starmap
@@ -12,12 +11,12 @@ from optuna.trial import FrozenTrial, TrialState
 
 from cgrl.optimizer import AdvisedSearch
 from cgrl.running.study.labels import Labels
-from cgrl.running.study.log import PLAN, StudyLog
+from cgrl.running.study.log import ESTIMATE, PLAN, StudyLog, reading_of
 from cgrl.running.study.seen_space import SeenSpace
 from cgrl_env.jit import Floats
 from cgrl_env.search.distance import SAME, nearest
 from cgrl_env.search.region import Region
-from cgrl_env.search.trials import Measurement
+from cgrl_env.search.trials import Measurement, Reading
 from cgrl_env.space import Config, Parameter, Space
 
 _CLAIMS = 20
@@ -87,10 +86,12 @@ class StudySearch:
             for point, trial in zip(self._points(search.space, new), new, strict=True):
                 own = search.start(point)
                 own.measurements += starmap(Measurement, trial.intermediate_values.items())
+                own.cost = max(trial.duration.total_seconds(), 0.0) if trial.duration else None
                 if trial.state == TrialState.PRUNED:
-                    search.stop(own)
+                    estimate = trial.system_attrs.get(ESTIMATE)
+                    search.stop(own, estimate=Reading(tuple(estimate)) if estimate else None)
                 else:
-                    search.finish(own, math.nan if trial.value is None else trial.value)
+                    search.finish(own, reading_of(trial))
 
     def claim(
         self, trial: FrozenTrial, seed: int, fixed: Config, ranges: Mapping[str, Parameter]
