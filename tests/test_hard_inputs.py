@@ -12,7 +12,7 @@ from sklearn.svm import SVC
 
 import cgrl
 from cgrl import Choice, Float, InputError, Int
-from cgrl.running.minimize import AllTrialsFailed
+from cgrl.running.result import AllTrialsFailed
 from cgrl.running.study.distributions import suggest_config
 from cgrl.spaces import as_space
 from support import distinct

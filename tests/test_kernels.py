@@ -13,12 +13,12 @@ from cgrl_env.search import Kind
 from cgrl_env.search.acquisition import log_improvement
 from cgrl_env.search.distance import nearest
 from cgrl_env.search.draws import bell, new_stream, uniform
-from cgrl_env.search.ranking import Ranking
 from cgrl_env.search.models import covariance
 from cgrl_env.search.models.cold_view import ColdView
 from cgrl_env.search.models.forest import Forest
 from cgrl_env.search.models.gaussian_process import GaussianProcess
 from cgrl_env.search.pool import PoolBuilder
+from cgrl_env.search.ranking import Ranking
 from cgrl_env.search.warps import TARGETS, Warps
 from support import ROOT, cube, python, random_space
 

@@ -190,3 +190,33 @@ def test_four_workers_survive_twenty_kills(storage):
     assert seen_finished.items() <= final.items()
     assert len(final) == budget
     assert distinct(params for params, _ in final.values()) == len(final)
+
+
+STARTS_SPACE = {"x": (0.0, 1.0), "shape": [(1, 2), (3,)], "n": (1, 9)}
+
+
+def test_the_users_own_configurations_come_first_and_only_once(tmp_path):
+    seen, start = [], [{"x": 0.25, "shape": (3,), "n": 2}, {"n": np.int64(7)}]
+    options = {"storage": tmp_path / "s.db", "study_name": "s", "start": start, "progress": False}
+    for budget in (4, 8):
+        cgrl.minimize(lambda c: seen.append(c) or c["x"], STARTS_SPACE, budget, **options)
+    assert (seen[0], seen[1]["n"], len(seen), seen.count(start[0])) == (start[0], 7, 8, 1)
+
+
+@pytest.mark.parametrize("start", [{"x": 2.0}, {"shape": (4,)}, {"m": 1}, {"n": 2.5}, 3])
+def test_a_start_outside_the_space_is_refused(start):
+    with pytest.raises(cgrl.InputError, match="start"):
+        cgrl.minimize(lambda _: pytest.fail("it ran"), STARTS_SPACE, start=[start])
+
+
+@pytest.mark.parametrize("stop", [lambda study: study.stop(), lambda _: next(iter(()))])
+def test_a_callback_sees_each_trial_and_can_end_the_search(stop):
+    seen = []
+
+    def callback(study, trial):
+        seen.append(trial.value)
+        if trial.number == 4:
+            stop(study)
+
+    result = cgrl.minimize(lambda c: c["x"], STARTS_SPACE, callbacks=[callback], progress=False)
+    assert (result.stop_reason, len(seen), result.best_value) == ("callback", 5, min(seen))

@@ -14,7 +14,7 @@ from support import distinct
 class TestOptunasOwnCases(
     pytest_samplers.BasicSamplerTestCase,
     pytest_samplers.RelativeSamplerTestCase,
-    pytest_samplers.SingleOnlySamplerTestCase,
+    pytest_samplers.MultiObjectiveSamplerTestCase,
 ):
     @pytest.fixture
     def sampler(self):
@@ -220,10 +220,3 @@ def test_a_parameter_outside_a_given_space_is_named():
     sampler = cgrl.CGRLSampler(space={"x": cgrl.Float(0, 1)})
     with pytest.raises(cgrl.InputError, match="parameter 'y'"):
         optuna.create_study(sampler=sampler).optimize(bowl, 1)
-
-
-def test_several_objectives_and_constraints_are_refused():
-    with pytest.raises(cgrl.InputError, match="one objective"):
-        new_study(directions=["minimize"] * 2).optimize(lambda trial: (bowl(trial), 0), 1)
-    with pytest.raises(cgrl.InputError, match="constraints"):
-        new_study().optimize(lambda trial: trial.set_constraint("c", 1.0) or bowl(trial), 1)

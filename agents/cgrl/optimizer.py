@@ -17,9 +17,9 @@ from cgrl_env.jit import Floats
 from cgrl_env.search import Goal, Kind, Search, SearchSettings, search_settings
 from cgrl_env.search.goal import Objectives
 from cgrl_env.search.metrics import as_number, failure, named_metrics, read
-from cgrl_env.search.standings import Outcome, Standings
 from cgrl_env.search.region import Region
 from cgrl_env.search.stages.stage import Proposal
+from cgrl_env.search.standings import Outcome, Standings
 from cgrl_env.space import Config, Space
 
 _logger = logging.getLogger("cgrl.knowledge")

@@ -73,9 +73,7 @@ def feasibility(beliefs: Beliefs) -> Score:
     return score
 
 
-def best_candidate(
-    score: Score, pool: Pool, builder: PoolBuilder, refinements: int
-) -> Pool:
+def best_candidate(score: Score, pool: Pool, builder: PoolBuilder, refinements: int) -> Pool:
     """The best after some rounds of local search; empty if all score minus infinity."""
     scores = score(pool.points)
     for refinement in range(refinements if len(scores) else 0):

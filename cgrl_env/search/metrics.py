@@ -32,7 +32,7 @@ def named_metrics(goal: Goal, returned: Any) -> Mapping[str, Any]:
         return returned
     if not goal.names:
         return {}
-    is_row = isinstance(returned, list | tuple) or getattr(returned, "ndim", 0)
+    is_row = isinstance(returned, list | tuple) or getattr(returned, "ndim", 0) > 0
     values = list(returned) if is_row else [returned]
     if not is_row and not math.isfinite(as_number(returned)):
         return dict.fromkeys([*goal.names, *(limit.metric for limit in goal.limits)], math.nan)

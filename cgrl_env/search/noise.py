@@ -43,7 +43,7 @@ def honest_best(space: Space, goal: Goal, trials: Trials) -> tuple[int, float, f
         if trial.state is State.FINISHED:
             draws[row].append(trial.value)
     # The luckiest of many single draws would win too often.
-    is_proven = counts >= min(counts.max(), 3)
+    is_proven = counts >= min(int(counts.max()), 3)
     best = int(rows[is_proven][expected[is_proven].argmin()])
     fresh = draws[best][1:] or draws[best]
     freedom = sum(len(values) - 1 for values in draws.values())

@@ -12,17 +12,17 @@ from cgrl_env.search.beliefs import MODELS, Beliefs, FurtherBeliefs
 from cgrl_env.search.costs import Thrift
 from cgrl_env.search.draws import new_stream
 from cgrl_env.search.goal import Goal
-from cgrl_env.search.ranking import Ranking
 from cgrl_env.search.models.cost import CostView
-from cgrl_env.search.models.terms import View
-from cgrl_env.search.stages.repeat import Repeat
 from cgrl_env.search.models.prior_view import PriorView
+from cgrl_env.search.models.terms import View
 from cgrl_env.search.pool import Kind
+from cgrl_env.search.ranking import Ranking
 from cgrl_env.search.region import Region
 from cgrl_env.search.settings import SearchSettings
 from cgrl_env.search.stages.detour import Detour
 from cgrl_env.search.stages.last_resort import any_point
 from cgrl_env.search.stages.opening import CenterItself, Controls, InitialDesign, Portfolio
+from cgrl_env.search.stages.repeat import Repeat
 from cgrl_env.search.stages.screening import Screening
 from cgrl_env.search.stages.stage import Proposal, Stage, Step
 from cgrl_env.search.stopping import FinishedCurves
@@ -156,8 +156,11 @@ class Search:
     def _step(self, center: Floats | None, region: Region | None) -> Step:
         return Step(
             *(self.space, self.goal, self.settings, self.trials, self.ranking, self.beliefs),
-            *(self._further, self._thrift.term(self.trials) if self._thrift else None),
-            *(self._rng, self._stream, self.trials.known_points),
+            further=self._further,
+            thrift=self._thrift.term(self.trials) if self._thrift else None,
+            rng=self._rng,
+            stream=self._stream,
+            known=self.trials.known_points,
             center=self.incumbent if center is None else center,
             is_advised=center is not None,
             region=region,

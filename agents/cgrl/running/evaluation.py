@@ -2,7 +2,6 @@
 
 import contextlib
 import contextvars
-import inspect
 import json
 import logging
 import threading
@@ -61,7 +60,7 @@ class Evaluator:
         try:
             with _running.set(trial):
                 returned = self._call(self._objective, config)
-                if inspect.isgenerator(returned):
+                if isinstance(returned, Generator):
                     with contextlib.closing(returned):
                         returned = self._follow(trial, returned)
         except _Caught as caught:

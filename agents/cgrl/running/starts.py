@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import optuna
 
 from cgrl.running.study.log import is_lost
@@ -11,7 +12,9 @@ from cgrl_env.errors import InputError, require_known
 from cgrl_env.space import Choice, Config, Space
 
 
-def read_starts(start: Mapping[str, Any] | Iterable[Mapping[str, Any]], space: Space) -> list[Config]:
+def read_starts(
+    start: Mapping[str, Any] | Iterable[Mapping[str, Any]], space: Space
+) -> list[Config]:
     """Each as a study would keep it. One may leave out any parameters."""
     configs = [start] if isinstance(start, Mapping) else list(start)
     return [_stored(config, space) for config in configs]
@@ -38,8 +41,12 @@ def _stored(config: Any, space: Space) -> Config:
         if not alone.allows({name: value}):
             raise InputError(f"In start, {name}={value!r} lies outside {parameter}.")
         number = alone.config_numbers({name: value})[0, 0]
-        is_choice = isinstance(parameter, Choice)
-        stored[name] = parameter.labels[int(number)] if is_choice else parameter.value(number)
-    if set(config) == set(space.names) and not space.legalise(space.points(space.config_numbers(config))).allowed[0]:
+        stored[name] = parameter.value(number)
+        if isinstance(parameter, Choice):
+            stored[name] = parameter.labels[int(number)]
+    numbers = space.config_numbers(config)
+    active = space.placed(numbers)[1]
+    is_whole = not np.isnan(numbers[active]).any()
+    if is_whole and not space.legalise(space.points(numbers)).allowed[0]:
         raise InputError(f"In start, {dict(config)} breaks a forbidden clause.")
     return stored

@@ -53,7 +53,11 @@ def open_study(
         _keep_goal(study, goal)
         yield study
         return
-    if problem := _other_goal(study, goal) or _other_space(study, space) or _match_objects(study, space):
+    if (
+        problem := _other_goal(study, goal)
+        or _other_space(study, space)
+        or _match_objects(study, space)
+    ):
         raise other_search(study, problem)
     _keep_goal(study, goal)
     with contextlib.nullcontext() if name else _unnamed_run(study, space):
@@ -91,7 +95,9 @@ def _other_goal(study: optuna.Study, goal: Goal) -> str | None:
     is_renamed = stored.names and goal.names and stored.names != goal.names
     if stored.directions != goal.directions or is_renamed:
         then, now = (
-            " and ".join(f"{d} {n}".strip() for d, n in zip_longest(g.directions, g.names, fillvalue=""))
+            " and ".join(
+                f"{d} {n}".strip() for d, n in zip_longest(g.directions, g.names, fillvalue="")
+            )
             for g in (stored, goal)
         )
         return f"was made to {then}, not to {now}"

@@ -39,7 +39,7 @@ class CostModel:
         self._view = CostView(space, priors, _UNIT_VARIANCE)
         terms = self._view.terms[:-2]
         self._variances = np.array([0.0 if term.scale else term.weight for term in terms])
-        leans = [term.lean * (term.group is Group.PRIOR_MEAN) for term in terms]
+        leans = np.array([term.lean * (term.group is Group.PRIOR_MEAN) for term in terms])
         self._start = self._coefficients = leans * np.sqrt(self._variances)
 
     def fit(self, points: Floats, costs: Floats) -> bool:

@@ -77,7 +77,7 @@ class GaussianProcess:
         """The doubts' part of the likelihood's slope if the whole covariance is scaled."""
         whitener = self._whitener[: len(doubts), : len(doubts)]
         pulls = (self._whitened @ whitener) ** 2 - (whitener**2).sum(axis=0)
-        return pulls @ doubts * self.unit**2 / 2
+        return float(pulls @ doubts) * self.unit**2 / 2
 
     @property
     def noise(self) -> float:

@@ -28,7 +28,12 @@ class Hypotheses:
         self._stream, self._is_fitted = stream, False
 
     def fit(
-        self, points: Floats, warps: Warps, pending: Floats, focus: int, doubts: Floats | None = None
+        self,
+        points: Floats,
+        warps: Warps,
+        pending: Floats,
+        focus: int,
+        doubts: Floats | None = None,
     ) -> Floats:
         """Returns the targets that it predicts. Most candidates will be near the row `focus`."""
         cold, kept, count = self.processes[0], warps, len(points)

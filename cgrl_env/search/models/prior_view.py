@@ -76,7 +76,7 @@ class Branch:
         """Relative to a typical point of the branch."""
         if self.costed is None:
             return np.zeros(len(points))
-        return self.costed.log_costs(points).mean(axis=1) - self._typical_log_cost
+        return self.costed.log_costs(points).mean(axis=1).astype(float) - self._typical_log_cost
 
     @cached_property
     def _typical_log_cost(self) -> float:

@@ -11,8 +11,8 @@ from cgrl_env.search.beliefs import Beliefs, FurtherBeliefs
 from cgrl_env.search.distance import SAME, nearest
 from cgrl_env.search.draws import Stream
 from cgrl_env.search.goal import Goal
-from cgrl_env.search.ranking import Ranking
 from cgrl_env.search.pool import Kind, Pool
+from cgrl_env.search.ranking import Ranking
 from cgrl_env.search.region import Region
 from cgrl_env.search.settings import SearchSettings
 from cgrl_env.search.trials import Trials
