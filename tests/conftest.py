@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import optuna
@@ -9,6 +10,8 @@ from support import ENCODER
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # tests run side by side
 os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # keeps Ray on the loopback address
+# A run in the background ignores Ctrl-C, and so would the processes that tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 optuna.logging.set_verbosity(optuna.logging.WARNING)
 

@@ -9,7 +9,7 @@ import pytest
 
 import cgrl
 
-SPACE = {"size": cgrl.Float(1, 1000, log=True), "x": (0.0, 1.0), "y": (0.0, 1.0)}
+SPACE = {"size": cgrl.Float(1, 1000, log=True), "x": cgrl.Float(0, 1), "y": cgrl.Float(0, 1)}
 QUIET = {"seed": 0, "progress": False}
 
 

@@ -8,6 +8,7 @@ import time
 import uuid
 from pathlib import Path
 
+import numpy as np
 import optuna
 import pytest
 from optuna.trial import TrialState
@@ -192,7 +193,7 @@ def test_four_workers_survive_twenty_kills(storage):
     assert distinct(params for params, _ in final.values()) == len(final)
 
 
-STARTS_SPACE = {"x": (0.0, 1.0), "shape": [(1, 2), (3,)], "n": (1, 9)}
+STARTS_SPACE = {"x": cgrl.Float(0, 1), "shape": [(1, 2), (3,)], "n": cgrl.Int(1, 9)}
 
 
 def test_the_users_own_configurations_come_first_and_only_once(tmp_path):

@@ -4,7 +4,7 @@ import numpy as np
 
 import cgrl
 
-SPACE = dict.fromkeys("xyz", (0.0, 1.0))
+SPACE = dict.fromkeys("xyz", cgrl.Float(0, 1))
 
 
 def bowl(config):

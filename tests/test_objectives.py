@@ -11,7 +11,7 @@ import pytest
 import cgrl
 from cgrl_env.search.hypervolume import _cells, _log_dominated
 
-SPACE = dict.fromkeys("xyz", (0.0, 1.0))
+SPACE = dict.fromkeys("xyz", cgrl.Float(0, 1))
 QUIET = {"seed": 0, "progress": False}
 
 
@@ -53,7 +53,7 @@ def test_minimize_finds_the_front_and_keeps_other_metrics():
     ]
     assert len(result.front) == len(result.study.best_trials)
     assert result.study.metric_names == ["a", "b"]
-    with pytest.raises(cgrl.InputError, match="Choose among the .* in `front`"):
+    with pytest.raises(cgrl.InputError, match=r"Choose among the .* in `front`"):
         _ = result.best_config
 
 

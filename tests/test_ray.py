@@ -28,7 +28,7 @@ def cluster(tmp_path_factory):
         patch.setenv("HOME", str(home))
         node = {"num_cpus": 1, "object_store_memory": 80 * 2**20, "node_ip_address": "127.0.0.1"}
         cluster = Cluster(initialize_head=True, head_node_args=node | {"include_dashboard": False})
-        cluster.add_node(**node)
+        cluster.add_node(**node, num_gpus=1)  # Ray only counts them, so it needs no real one
         cluster.wait_for_nodes()
         yield cluster
         cluster.shutdown()
@@ -118,6 +118,33 @@ def test_the_benchmark_spreads_over_the_cluster(cluster, tmp_path):
         pd.read_csv(tmp_path / n / "synthetic_1/evaluations.csv") for n in ("ray", "local")
     )
     pd.testing.assert_frame_equal(there, here)
+
+
+GPU_TASK = """
+import ray
+from cgrl import Float, Space
+from cgrl_env.tasks import Scale, Task
+
+class Counting(Task):
+    space, splits = Space({"x": Float(0, 1)}), {"test": ["a", "b"]}
+
+    def loss(self, instance, config):
+        return len(ray.get_gpu_ids())
+
+    def scale(self, instance):
+        return Scale(0, 1)
+
+class Training(Counting):
+    can_use_gpu = True
+"""
+
+
+@pytest.mark.parametrize(("name", "gpus"), [("Counting", 0), ("Training", 1)])
+def test_a_job_gets_a_gpu_if_it_can_use_one(name, gpus, cluster, tmp_path):
+    (tmp_path / "mine.py").write_text(GPU_TASK)
+    command = ["--env", f"{tmp_path}/mine.py:{name}", "--methods", "random", "--budget=2"]
+    python(ROOT / "evaluate.py", *command, "--seeds=1", "--ray", cluster.address, "-o", tmp_path)
+    assert set(pd.read_csv(next(tmp_path.glob("*/evaluations.csv"))).loss) == {gpus}
 
 
 def configured(space, **options):

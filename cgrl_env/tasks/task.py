@@ -52,6 +52,8 @@ class Task(ABC):
     """Identifies the data and options behind the losses. By default the source code does."""
     needs_whole_machine: bool = False
     """Whether evaluations side by side would compete for one GPU's memory."""
+    can_use_gpu: bool = False
+    """If so, each of its jobs gets a GPU on a Ray cluster that has any."""
     variant: str = ""
     """Names the options that make the same instance another problem, such as another space."""
     max_regret: float = math.inf

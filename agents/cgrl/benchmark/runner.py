@@ -107,7 +107,12 @@ def _on_ray(jobs: Mapping[int, Job], folder: Path, address: str) -> Generator[tu
         raise InputError(f"No Ray cluster answers at {address}: {error}") from None
     try:
         run = ray.remote(num_cpus=1, max_retries=1)(Job.run)
-        references = [run.remote(job, folder) for job in jobs.values()]
+        # Ray hides every GPU from a job that asks for none, and holds one that asks in vain.
+        has_gpu = "GPU" in ray.cluster_resources()
+        references = [
+            run.options(num_gpus=int(has_gpu and job.instance.task.can_use_gpu)).remote(job, folder)
+            for job in jobs.values()
+        ]
         futures = {reference.future(): i for reference, i in zip(references, jobs, strict=True)}
         for future in as_completed(futures):
             crash = future.exception()

@@ -12,22 +12,15 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
 import pandas as pd
 
+from cgrl.running.encodings import UNICODE, likeliest_encoding
 from cgrl_env.errors import InputError
 
 MAX_BYTES = 2**30
 _SEPARATORS = ",;\t|"
 _ROWS_TO_LOOK_AT = 60
 _TOTALS = r"((grand |sub)?totals?|sum|average|mean|median):?"
-_UNICODE = ("ascii", "utf_8")
-# What Excel saves. Among all that exist, a short table fits some rare code page by chance.
-_ENCODINGS = [
-    *_UNICODE,
-    *("utf_16", "cp874", "cp932", "gb18030", "cp949", "cp950"),
-    *(f"cp{page}" for page in range(1250, 1258)),
-]
 
 
 class NoRuns(InputError):
@@ -53,12 +46,8 @@ def read_sheets(path: Path, encoding: str | None) -> list[Sheet]:
         return _read_workbook(content)
     if content.startswith(b"\xd0\xcf\x11\xe0"):
         raise InputError("it is an old or encrypted workbook. Save it as .xlsx, with no password.")
-    if encoding is None:
-        fits = charset_normalizer.from_bytes(content, threshold=1, cp_isolation=_ENCODINGS)
-        if not fits:
-            raise InputError("it isn't text in a usual encoding. Name its own with --encoding.")
-        # They come best first, but no code page is valid UTF-8 by chance.
-        encoding = min(fits, key=lambda fit: fit.encoding not in _UNICODE).encoding
+    if not (encoding := encoding or likeliest_encoding(content)):
+        raise InputError("it isn't text in a usual encoding. Name its own with --encoding.")
     try:
         text = content.decode(encoding).removeprefix("\ufeff")
     except LookupError:
@@ -67,7 +56,7 @@ def read_sheets(path: Path, encoding: str | None) -> list[Sheet]:
         text = "\0"
     if "\0" in text:
         raise InputError(f"it isn't text in {encoding}. Name its encoding with --encoding.")
-    return [Sheet(text, encoding="" if encoding in _UNICODE else encoding)]
+    return [Sheet(text, encoding="" if encoding in UNICODE else encoding)]
 
 
 def _require_small(size: int) -> None:

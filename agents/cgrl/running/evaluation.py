@@ -13,7 +13,7 @@ import optuna
 from optuna.exceptions import UpdateFinishedTrialError
 from optuna.trial import TrialState
 
-from cgrl.running.study.log import CURVE, ESTIMATE, METRICS, StudyLog
+from cgrl.running.study.log import CURVE, ERROR, ESTIMATE, METRICS, StudyLog
 from cgrl.running.trial_queue import TrialQueue
 from cgrl_env.errors import InputError, require_count
 from cgrl_env.search import Goal
@@ -24,6 +24,7 @@ from cgrl_env.urls import hide_passwords
 
 Objective = Callable[[Config], Any]
 
+_MAX_REASON = 2_000  # characters
 _STEP = "step"
 _STOPPED = object()
 
@@ -65,7 +66,10 @@ class Evaluator:
                         returned = self._follow(trial, returned)
         except _Caught as caught:
             error = caught.args[0]
-            _logger.warning("Trial %d failed: %s", trial.number, hide_passwords(repr(error)))
+            reason = hide_passwords(f"{type(error).__name__}: {error}")
+            _logger.warning("Trial %d failed: %s", trial.number, reason)
+            with contextlib.suppress(UpdateFinishedTrialError):
+                trial.set_user_attr(ERROR, reason[:_MAX_REASON])
             return self._queue.fail(trial, error)
         if returned is _STOPPED:
             return self._queue.finish(trial, None)

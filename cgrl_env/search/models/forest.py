@@ -22,6 +22,7 @@ _CAPACITY = 2 * (MAX_ROWS + 128)
 _ROWS_REGROWN = 256  # a fit regrows about this many rows' worth of trees
 _IN_BAG = 0.8
 _MAX_TRIES = 12
+_TIE = 1e-9
 
 
 class Forest:
@@ -41,7 +42,7 @@ class Forest:
         due = trees if 4 * (count - known) > count else max(2, _ROWS_REGROWN // count)
         rows = np.arange(count)
         if count > MAX_ROWS:
-            rows = np.argpartition(targets, MAX_ROWS // 2)
+            rows = targets.argsort(kind="stable")
         _update(
             self._nodes,
             self._shapes,
@@ -122,7 +123,8 @@ def _grow(
                 passed += passes
                 passed_total += passes * targets[row]
             gain = passed_total**2 / passed + (total - passed_total) ** 2 / (count - passed)
-            if gain > best_gain:
+            # Tests that part the rows alike tie, but for rounding that differs by processor.
+            if gain > best_gain + _TIE * (1 + best_gain):
                 best_gain = gain
                 node["column"], node["child"] = trial["column"], size
                 node["low"], node["high"] = trial["low"], trial["high"]

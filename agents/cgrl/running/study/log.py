@@ -27,6 +27,10 @@ ESTIMATE = "cgrl:1:estimate"
 
 METRICS = "metrics"
 """A trial's user attribute: the named metrics that it gave."""
+ERROR = "error"
+"""A trial's user attribute: the caught error that failed it."""
+KNOWLEDGE = "cgrl:1:knowledge"
+"""A study's system attribute: the priors that were used."""
 
 
 class StudyLog:

@@ -17,6 +17,7 @@ from cgrl.advice.policy import Policy
 from cgrl.advice.sources import AUTO, PolicySource, as_advice
 from cgrl.optimizer import AdvisedSearch, announce
 from cgrl.running.study.labels import Labels
+from cgrl.running.study.log import KNOWLEDGE
 from cgrl.running.study.private import contains, fixed_by_sampler
 from cgrl.running.study.search import StudySearch
 from cgrl.spaces import as_space, from_distribution
@@ -176,6 +177,8 @@ class StudySampler(BaseSampler):
         """A space that unfolds is announced again only when another model comes to light."""
         if search.knowledge.count(";") > self.knowledge.count(";") or not self.knowledge:
             announce(search.knowledge)
+        if search.knowledge != self.knowledge:
+            search.log.stored.mark(KNOWLEDGE, search.knowledge)
         self.knowledge = search.knowledge
 
     def _value(
