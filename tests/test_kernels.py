@@ -80,7 +80,7 @@ def test_the_forest_predicts_what_walking_its_trees_gives(data):
 
 @pytest.mark.parametrize(("size", "start"), [(80, None), (80, 5), (600, 598)])
 def test_the_forest_is_as_accurate_as_scikit_learns(size, start):
-    points = np.random.default_rng(0).random((size + 100, 4))
+    points = np.random.default_rng(0).random((size + 1000, 4))
     targets = np.sin(5 * points[:, 0]) + points[:, 1] ** 2
     ours = grown(points[:size], targets[:size], trees=12, start=start).predict(points[size:])[0]
     theirs = RandomForestRegressor(12, random_state=0).fit(points[:size], targets[:size])

@@ -3,7 +3,7 @@ import pytest
 
 from cgrl import Choice, Float, InputError, Int, Space
 from cgrl_env.search import PRESETS, Goal, Kind, Search, search_settings
-from cgrl_env.search.acquisition import Acquisition
+from cgrl_env.search.acquisition import Acquisition, bound
 from cgrl_env.search.region import Region
 from cgrl_env.search.trials import Measurement
 from support import cube, random_space, run_search
@@ -50,7 +50,7 @@ def test_the_score_is_merit_deviation_and_novelty():
             return candidates[:, 0], 1 - candidates[:, 0]
 
     known, scales = np.array([[0.5]]), cube(1).distance_scales
-    acquisition = Acquisition(Linear(), known, scales, alpha=2, beta=3, gamma=5)
+    acquisition = Acquisition([bound(Linear(), alpha=2, beta=3)], known, scales, gamma=5)
     scores = acquisition.scores(np.array([[0.2], [0.5]]))
     assert scores == pytest.approx([-2 * 0.2 + 3 * 0.8 + 5 * 0.3, -np.inf])
 

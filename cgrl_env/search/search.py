@@ -15,7 +15,7 @@ from cgrl_env.search.goal import Goal
 from cgrl_env.search.models.cost import CostView
 from cgrl_env.search.models.prior_view import PriorView
 from cgrl_env.search.models.terms import View
-from cgrl_env.search.pool import Kind
+from cgrl_env.search.pool import Kind, PoolBuilder
 from cgrl_env.search.ranking import Ranking
 from cgrl_env.search.region import Region
 from cgrl_env.search.settings import SearchSettings
@@ -144,6 +144,10 @@ class Search:
 
     def random_point(self) -> Floats:
         return self._rng.random(len(self.space))
+
+    def pool_builder(self) -> PoolBuilder:
+        """For candidates that are drawn outside a step, with the search's random numbers."""
+        return PoolBuilder(self.space, None, self._stream)
 
     def reseed(self, entropy: Sequence[int]) -> None:
         self._rng = np.random.default_rng(entropy)

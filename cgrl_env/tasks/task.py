@@ -103,6 +103,10 @@ class Task(ABC):
             self._surveys[instance] = self._survey(instance)
         return self._surveys[instance]
 
+    def origin(self, instance: str) -> str:
+        """Instances that are variants of one problem have the same origin."""
+        return instance
+
     def instances(self, split: str) -> list[str]:
         require_known("split", split, SPLITS)
         if not self.splits.get(split):

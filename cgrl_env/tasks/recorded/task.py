@@ -85,6 +85,9 @@ class RecordedTask(VectorTask):
         points, active, _ = self.space.legalise(points)
         return model.predict(place, (points + shift * active).clip(0, 1))
 
+    def origin(self, instance: str) -> str:
+        return self._instances[instance].study.name
+
     def scale(self, instance: str) -> Scale:
         """A model knows little of random configurations, so a typical poor trial stands in."""
         best = self.survey(instance).best
