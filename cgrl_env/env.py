@@ -6,18 +6,31 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.utils import RecordConstructorArgs
 from numpy.typing import ArrayLike
 
 from cgrl_env.errors import InputError, require_count, require_known
 from cgrl_env.reward import Reward, reward_weights, running_scale
 from cgrl_env.search import Goal, Search, search_settings
-from cgrl_env.search.observation import Observation, observation_size, observe
-from cgrl_env.search.settings import SETTING_NAMES
+from cgrl_env.search.observation import (
+    HISTORY,
+    OFFERED_OPENING,
+    WITH_OFFERS,
+    Observation,
+    checked_action,
+    observation_size,
+    observe,
+    observe_with_offers,
+)
+from cgrl_env.search.offers import OFFERS
+from cgrl_env.search.settings import SETTING_NAMES, SearchSettings
+from cgrl_env.search.steering import INPUTS, OUTPUTS, chosen_offer, steer, without_points
 from cgrl_env.tasks import Task, find_family, make_task
+from cgrl_env.tasks.experience import EXPERIENCES, Experience, experience_of
 
 
 class TuningEnv(gym.Env[Observation, ArrayLike]):
-    """One episode tunes one instance of a task family.
+    """The `-v0` environments. One episode tunes one instance of a task family.
 
     Action: a center in [0, 1]^d, one coordinate for each parameter. It is clipped to the box.
 
@@ -45,6 +58,7 @@ class TuningEnv(gym.Env[Observation, ArrayLike]):
     """
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 4}  # noqa: RUF012
+    observation_version = HISTORY
 
     def __init__(
         self,
@@ -77,7 +91,7 @@ class TuningEnv(gym.Env[Observation, ArrayLike]):
         self.search = Search(task.space, Goal(budget), self.settings, seed=0)
         self._reward = Reward(self.weights, budget)
         self.action_space = gym.spaces.Box(0.0, 1.0, (len(task.space),), np.float32)
-        size = observation_size(len(task.space))
+        size = observation_size(len(task.space), self.observation_version)
         self.observation_space = gym.spaces.Box(-1.0, 1.0, (size,), np.float32)
 
     def reset(
@@ -90,15 +104,15 @@ class TuningEnv(gym.Env[Observation, ArrayLike]):
         self.instance = self.task.find_instance(options["instance"]) if options else drawn
         # A given seed goes to the search as it is, so that `Optimizer` can replay the episode.
         search_seed = int(self.np_random.integers(2**63)) if seed is None else seed
-        self.search = Search(self.task.space, self.search.goal, self.settings, search_seed)
+        self.search = self._new_search(search_seed)
         self._reward = Reward(self.weights, self.budget)
-        return observe(self.search), {"instance": self.instance}
+        return self._observe(), {"instance": self.instance}
 
     def step(self, action: ArrayLike) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
         search = self.search
         if len(search.trials) >= self.budget:
             raise gym.error.ResetNeeded("The budget is spent: call reset().")
-        point, kind, _ = search.propose(self._center(action))
+        point, kind, _ = search.propose(checked_action(action, len(search.space)).clip(0, 1))
         loss = search.goal.loss(float(self.task.losses(self.instance, point[None])[0]))
         search.finish(search.start(point, kind), loss)
 
@@ -114,7 +128,7 @@ class TuningEnv(gym.Env[Observation, ArrayLike]):
         terminated = len(search.trials) == self.budget
         if terminated and best < math.inf:
             info["best_config"] = self.task.space.decode(search.incumbent)
-        return observe(search), math.fsum(terms.values()), terminated, False, info
+        return self._observe(), math.fsum(terms.values()), terminated, False, info
 
     def render(self) -> Any:
         if self.render_mode is None:
@@ -123,12 +137,88 @@ class TuningEnv(gym.Env[Observation, ArrayLike]):
 
         return draw_search(self.search, title=f"instance {self.instance}")
 
-    def _center(self, action: ArrayLike) -> Any:
-        center = np.asarray(action, float)
-        if center.shape != self.action_space.shape:
-            raise InputError(
-                f"An action must have shape {self.action_space.shape}, not {center.shape}."
-            )
-        if np.isnan(center).any():
-            raise InputError(f"An action can't hold NaN: {center}.")
-        return center.clip(0.0, 1.0)
+    def _new_search(self, seed: int) -> Search:
+        return Search(self.task.space, self.search.goal, self.settings, seed)
+
+    def _observe(self) -> Observation:
+        return observe(self.search)
+
+
+class BeliefEnv(TuningEnv):
+    """The `-v1` environments: the search has a prior, and the agent sees what it believes.
+
+    The action, the reward and the episode's end are those of `TuningEnv`. The first 10 centers are
+    evaluated as they are, and later ones are screened. The observation goes on after that one's:
+
+    | size | content |
+    |---|---|
+    | 6 | the chance that the prior holds, the noise, and what the past winners still promise |
+    | 5 x 5 | for each offered center: whether there is one, its mean, deviation, expected improvement and novelty |
+    | 5d | the offered centers. See `cgrl_env.search.offers` |
+
+    Args:
+        experience: what the search learns from the train split: a "prior", "all" for the past
+            winners too, or "none". It never learns from the episode's own instance.
+        options: those of `TuningEnv`.
+    """  # noqa: E501
+
+    observation_version = WITH_OFFERS
+
+    def __init__(self, task: Task | str, *, experience: str = "all", **options: Any) -> None:
+        require_known("experience", experience, EXPERIENCES)
+        if "initial_design" not in options:  # as `Optimizer` sets them for a policy
+            controls = 0 if options.get("preset") == "paper" else SearchSettings.initial_design
+            options = {"initial_design": OFFERED_OPENING, "controls": controls} | options
+        super().__init__(task, **options)
+        self._kind = "none" if options.get("preset") == "paper" else experience
+        self._experience = Experience(self.task.space)
+
+    @property
+    def experience(self) -> Experience:
+        """Of the whole train split. `policy=[model, experience]` tunes as this environment does."""
+        return experience_of(self.task, self._kind)
+
+    def _new_search(self, seed: int) -> Search:
+        self._experience = experience_of(self.task, self._kind, unseen=self.instance)
+        views = self._experience.views
+        return Search(self.task.space, self.search.goal, self.settings, seed, views)
+
+    def _observe(self) -> Observation:
+        if len(self.search.trials) < self.budget:
+            return observe_with_offers(self.search, self._experience.winners)
+        history = observe(self.search)  # no step is left to make offers for
+        return np.pad(
+            history, (0, observation_size(len(self.task.space), WITH_OFFERS) - len(history))
+        )
+
+
+class Steered(gym.Wrapper[Observation, ArrayLike, Observation, ArrayLike], RecordConstructorArgs):
+    """A `-v1` environment whose spaces are the same for every family, and easier to learn in.
+
+    The observation has no coordinates. The action, in [-1, 1], is a score for each offered center
+    and a move from the best scored towards the incumbent. Zeros leave the search as it is.
+    """
+
+    def __init__(self, env: gym.Env[Observation, ArrayLike]) -> None:
+        super().__init__(env)
+        RecordConstructorArgs.__init__(self)
+        if not isinstance(env.unwrapped, BeliefEnv):
+            raise InputError("Only the -v1 environments have offers to steer by.")
+        self._categorical = env.unwrapped.task.space.categorical
+        self._observation = np.zeros(env.observation_space.shape or (), np.float32)
+        self.observation_space = gym.spaces.Box(-1.0, 1.0, (INPUTS,), np.float32)
+        self.action_space = gym.spaces.Box(-1.0, 1.0, (OUTPUTS,), np.float32)
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Observation, dict[str, Any]]:
+        self._observation, info = self.env.reset(seed=seed, options=options)
+        return without_points(self._observation, len(self._categorical)), info
+
+    def step(self, action: ArrayLike) -> tuple[Observation, Any, bool, bool, dict[str, Any]]:
+        outputs = checked_action(action, OUTPUTS)
+        center = steer(self._observation, outputs, self._categorical)
+        self._observation, reward, terminated, truncated, info = self.env.step(center)
+        info["offer"] = OFFERS[chosen_offer(outputs)]
+        shown = without_points(self._observation, len(self._categorical))
+        return shown, reward, terminated, truncated, info

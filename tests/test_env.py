@@ -27,7 +27,7 @@ def play(env, seed, policy=None):
 
 
 def test_all_ids_are_registered():
-    assert sum(name.startswith("cgrl/yahpo-") for name in gym.registry) == 14
+    assert sum(name.startswith("cgrl/yahpo-") for name in gym.registry) == 2 * 14
 
 
 @pytest.mark.filterwarnings("error::UserWarning", "ignore:.*symmetric and normalized")

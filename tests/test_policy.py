@@ -6,7 +6,7 @@ import pytest
 
 from cgrl import InputError, Optimizer, Policy
 from cgrl.advice.policy import shipped_policies
-from cgrl.training.portfolio import greedy_rows
+from cgrl_env.search.winners import greedy_rows
 from cgrl_env.space.matching import align
 from cgrl_env.space.stored import dump_space
 from cgrl_env.tasks import make_task
@@ -60,6 +60,8 @@ def test_a_flipped_byte_is_refused_or_harmless(saved):
     [
         ({"format": "other"}, {}, "isn't a CGRL policy"),
         ({"version": 99}, {}, "version 99.*Upgrade"),
+        ({"observation": 99}, {}, "observation version 99.*Upgrade"),
+        ({}, {"winner_points": np.zeros((2, 3)), "winner_regrets": np.ones((2, 1))}, "winners"),
         ({"activations": ["exec"]}, {}, "activation 'exec'"),
         ({"space": None}, {}, "damaged"),
         ({}, {"bias_0": np.zeros(3)}, "don't fit"),

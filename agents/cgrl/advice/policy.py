@@ -20,13 +20,18 @@ from cgrl_env.search.models.network import Layer, forward, output_size
 from cgrl_env.search.models.prior import Prior
 from cgrl_env.search.models.prior_view import PriorView
 from cgrl_env.search.observation import (
+    HISTORY,
     INCUMBENT,
-    OBSERVATION_VERSION,
+    OBSERVATION_VERSIONS,
     OPENING,
+    WITH_OFFERS,
     Observation,
     observation_size,
     observe,
+    observe_with_offers,
 )
+from cgrl_env.search.steering import INPUTS, OUTPUTS, steer, without_points
+from cgrl_env.search.winners import Winners
 from cgrl_env.space import Space
 from cgrl_env.space.matching import Transfer, align, same_domain
 from cgrl_env.space.stored import dump_space, load_space
@@ -43,7 +48,8 @@ _logger = logging.getLogger("cgrl")
 class Policy:
     space: Space
     layers: Sequence[Layer]
-    """They map an observation to a center in [-1, 1]^d. A policy with no horizon needs none."""
+    """They map observation 1 to a center in [-1, 1]^d, or steer by the offers of observation 2.
+    A policy with no horizon needs none."""
     opening: int
     """How many of its first centers are evaluated as they are, with no screening."""
     horizon: int
@@ -53,13 +59,21 @@ class Policy:
     differ too. Otherwise they are for its own space alone."""
     priors: Sequence[Prior] = ()
     """They serve any ranges of the parameters that they know."""
+    observation: int = HISTORY
+    """The version that its network was trained on."""
+    winners: Winners | None = None
+    """Of its past tasks, in its own space. Observation 2 offers them as centers."""
 
     def __post_init__(self) -> None:
         require_count("opening", self.opening, low=0)
         require_count("horizon", self.horizon, low=0)
-        width = output_size(self.layers, observation_size(len(self.space)))
-        if self.horizon and width != len(self.space):
+        require_count("observation", self.observation, high=max(OBSERVATION_VERSIONS))
+        size, steers = len(self.space), self.observation == WITH_OFFERS
+        width = output_size(self.layers, INPUTS if steers else observation_size(size))
+        if self.horizon and width != (OUTPUTS if steers else size):
             raise InputError("the policy's last layer doesn't fit its space")
+        if self.winners and self.winners.points.shape[1] != size:
+            raise InputError("the past winners don't fit the policy's space")
         for prior in self.priors:
             require_known("family", prior.family, ["", *FAMILIES])
 
@@ -84,11 +98,22 @@ class Policy:
 
     def __call__(self, observation: Observation) -> Floats:
         """The environment's action, in [0, 1]^d, for one observation or a batch."""
+        if self.observation == WITH_OFFERS:
+            return self._steer(observation, self.space)
         return (forward(self.layers, observation).clip(-1, 1).astype(float) + 1) / 2
+
+    def _steer(self, observation: Observation, space: Space) -> Floats:
+        outputs = forward(self.layers, without_points(observation, len(space)))
+        return steer(observation, outputs.astype(float), space.categorical)
 
     def center(self, search: Search) -> Floats | None:
         if len(search.trials) >= self.horizon or not self._has_centers_for(search.space):
             return None
+        if self.observation == WITH_OFFERS:
+            if not follows_centers(search):  # making offers would disturb its random numbers
+                return None
+            winners = self.winners_in(search.space)
+            return self._steer(observe_with_offers(search, winners, self.horizon), search.space)
         observation = observe(search, self.horizon)
         if self.is_strict or search.space is self.space:
             return self(observation)
@@ -114,6 +139,9 @@ class Policy:
     def views(self, space: Space) -> list[PriorView]:
         return _views(self, space)
 
+    def winners_in(self, space: Space) -> Winners | None:
+        return _winners(self, space) if self._has_centers_for(space) else None
+
     def opening_in(self, space: Space) -> int:
         return self.opening if self._has_centers_for(space) else 0
 
@@ -123,7 +151,7 @@ class Policy:
     def save(self, path: str | os.PathLike[str]) -> None:
         header: dict[str, Any] = {
             "space": dump_space(self.space),
-            "observation": OBSERVATION_VERSION,
+            "observation": self.observation,
             "opening": self.opening,
             "horizon": self.horizon,
             "adapts": self.adapts,
@@ -131,6 +159,9 @@ class Policy:
         }
         arrays: dict[str, Any] = {}
         header["activations"] = _store_layers(self.layers, "", arrays)
+        if self.winners:
+            arrays["winner_points"] = self.winners.points
+            arrays["winner_regrets"] = self.winners.regrets
         for index, prior in enumerate(self.priors):
             arrays[f"prior_{index}_defaults"] = prior.defaults
             activations = _store_layers(prior.layers, f"prior_{index}_", arrays)
@@ -145,7 +176,7 @@ class Policy:
         """A shipped policy by its name, a policy file, or a run folder. No code in it is run."""
         path = find_policy(source)
         with reading_arrays(path, *_FORMAT, MAX_BYTES, _MIGRATIONS) as (header, arrays):
-            if (observation := header["observation"]) == OBSERVATION_VERSION:
+            if (observation := header["observation"]) in OBSERVATION_VERSIONS:
                 priors = [
                     Prior(
                         load_space(entry["space"]),
@@ -158,11 +189,19 @@ class Policy:
                 ]
                 space, layers = load_space(header["space"]), _stored_layers(header, "", arrays)
                 opening, horizon = header["opening"], header["horizon"]
-                return cls(space, layers, opening, horizon, header["adapts"], priors)
+                winners = None
+                if "winner_points" in arrays:
+                    winners = Winners(arrays["winner_points"], arrays["winner_regrets"])
+                adapts = header["adapts"]
+                return cls(space, layers, opening, horizon, adapts, priors, observation, winners)
         raise InputError(
             f"{path} was trained on observation version {observation!r}, and this release has "
-            f"version {OBSERVATION_VERSION}. Upgrade CGRL, or train it again."
+            f"versions up to {max(OBSERVATION_VERSIONS)}. Upgrade CGRL, or train it again."
         )
+
+
+def follows_centers(search: Search) -> bool:
+    return search.settings.center in ("policy", "online")
 
 
 def _store_layers(layers: Sequence[Layer], prefix: str, arrays: dict[str, Any]) -> list[str]:
@@ -182,6 +221,17 @@ def _stored_layers(entry: Mapping[str, Any], prefix: str, arrays: Mapping[str, A
 def _transfers(own: Space, searched: Space) -> tuple[Transfer, Transfer]:
     names = own_names(searched, own)
     return Transfer(searched, own, names), Transfer(own, searched, [(b, a) for a, b in names])
+
+
+@lru_cache(8)
+def _winners(policy: Policy, space: Space) -> Winners | None:
+    """Its winners in `space`, without those that are forbidden there."""
+    if not policy.winners or space is policy.space:
+        return policy.winners
+    outward, middle = _transfers(policy.space, space)[1], np.full(len(space), 0.5)
+    moved = np.array([outward(point, middle) for point in policy.winners.points])
+    points, _, allowed = space.legalise(moved)
+    return Winners(points[allowed], policy.winners.regrets[allowed]) if allowed.any() else None
 
 
 @lru_cache(8)
@@ -207,6 +257,11 @@ def find_policy(source: str | os.PathLike[str]) -> Path:
     shipped = shipped_policies()
     path = shipped[source] if isinstance(source, str) and source in shipped else as_path(source)
     path = path / "policy.npz" if path.is_dir() else path
+    if path.suffix == ".zip":
+        raise InputError(
+            f"{path} would be an SB3 model, which is a pickle: loading it runs code. If you trust "
+            f"it, name its algorithm (--policy ppo:{path}), or in Python pass the loaded model."
+        )
     if path.is_file():
         return path
     if path.suffix or len(path.parts) > 1:

@@ -1,10 +1,13 @@
-"""What `policy=` may be: "auto", one policy, several, or None."""
+"""What `policy=` may be: "auto", one policy, several, an agent, or None."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cache
+from typing import Any, Protocol
 
 from cgrl.advice import Advice
+from cgrl.advice.agent import Agent, is_agent
 from cgrl.advice.policy import Policy
 from cgrl.advice.recognition import family_view
 from cgrl.advice.vocabulary import FAMILIES
@@ -13,11 +16,17 @@ from cgrl_env.search import Search
 from cgrl_env.search.models.prior import Prior
 from cgrl_env.search.models.prior_view import PriorView
 from cgrl_env.space import Space
+from cgrl_env.tasks.experience import Experience
 
 AUTO = "auto"
 _MAX_COMBINED = 32
 
-_OneSource = Advice | str | os.PathLike[str]
+
+class _Model(Protocol):
+    def predict(self, *arguments: Any, **options: Any) -> Any: ...
+
+
+_OneSource = Advice | Experience | _Model | Callable[[Any], Any] | str | os.PathLike[str]
 PolicySource = _OneSource | Sequence[_OneSource]
 
 
@@ -78,9 +87,21 @@ def shipped_prior(family: str) -> Prior:
 def as_advice(source: PolicySource | None) -> Advice | None:
     if isinstance(source, list | tuple):
         members = [advice for advice in map(as_advice, source) if advice]
-        return Combined(members) if members[1:] else next(iter(members), None)
+        agents = [member for member in members if isinstance(member, Agent)]
+        if agents[1:]:
+            raise InputError(f"A search follows one agent, and the list has {len(agents)}.")
+        others = [member for member in members if member not in agents]
+        knowledge = Combined(others) if others[1:] else next(iter(others), None)
+        return Agent(agents[0].model, knowledge or agents[0].knowledge) if agents else knowledge
     if source is None or isinstance(source, Advice):
         return source
-    if not isinstance(source, str | os.PathLike):
-        raise InputError(f"A policy is a name, a path, a Policy or a list of them, not {source!r}.")
-    return Shipped() if source == AUTO else Policy.load(source)
+    if isinstance(source, Experience):
+        return replace(Policy.from_priors(source.space, source.priors), winners=source.winners)
+    if isinstance(source, str | os.PathLike):
+        return Shipped() if source == AUTO else Policy.load(source)
+    if not is_agent(source):
+        raise InputError(
+            "A policy is a name, a path, a Policy, an SB3 model, a function of the observation, "
+            f"or a list of them, not {source!r}."
+        )
+    return Agent(source)

@@ -30,6 +30,10 @@ class Method:
     check: Callable[[Task], object] | None = None
     """Raises `InputError` for a task that it can't run on."""
 
+    @property
+    def runs_users_code(self) -> bool:
+        return not self.function.startswith("cgrl.baselines.") or ".own_agent:" in self.function
+
     def identity(self) -> dict[str, Any]:
         """All that its results depend on. Raises if something that it needs is missing."""
         try:

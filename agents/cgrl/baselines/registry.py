@@ -7,6 +7,7 @@ from typing import Any
 
 from cgrl.advice.policy import Policy, shipped_policies
 from cgrl.baselines.method import Method
+from cgrl.baselines.own_agent import OwnAgent
 from cgrl_env.errors import InputError, require_known
 from cgrl_env.loading import load_object, short_name
 from cgrl_env.reward import TERMS
@@ -110,7 +111,7 @@ METHODS = {
 }
 
 
-def find_method(name: str, policy: Path | None = None) -> Method:
+def find_method(name: str, policy: Path | OwnAgent | None = None) -> Method:
     """A built-in method, or a user's as `file.py:function`. Only "cgrl" uses the `policy`."""
     if ":" in name:
         if not callable(load_object(name)):
@@ -119,5 +120,9 @@ def find_method(name: str, policy: Path | None = None) -> Method:
     require_known("method", name, METHODS)
     if name != "cgrl" or policy is None:
         return METHODS[name]
+    if isinstance(policy, OwnAgent):
+        file = str(policy.file)
+        method = _method(name, "own_agent:own_agent", "numba", **policy._asdict() | {"file": file})
+        return replace(method, sources=(*_SEARCH, "cgrl.advice", file), check=policy.check)
     method = _ours(name, "search", "cgrl.advice", str(policy), policy=str(policy))
     return replace(method, check=partial(_needs_space, policy))

@@ -58,7 +58,7 @@ class Job:
     @property
     def runs_users_code(self) -> bool:
         """If so, `identity` may miss a change: to a module that it imports, or a file it reads."""
-        return ":" in self.instance.env or not self.method.function.startswith("cgrl.baselines.")
+        return ":" in self.instance.env or self.method.runs_users_code
 
     def path(self, folder: Path) -> Path:
         digest = hashlib.sha256(json.dumps(self.identity, sort_keys=True).encode())

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from cgrl.advice.policy import find_policy, shipped_policies
 from cgrl.baselines.method import Method
+from cgrl.baselines.own_agent import OwnAgent
 from cgrl.baselines.registry import METHODS, find_method
 from cgrl.benchmark.suites import SUITES, Instance, find_suite, split_suite
 from cgrl.cli.assignments import parse_assignments
@@ -14,6 +15,8 @@ from cgrl.training.run_folder import RunFolder
 from cgrl_env.errors import InputError, require_count
 from cgrl_env.files import as_path, new_folder
 from cgrl_env.loading import short_name
+
+_Policies = list[Path | OwnAgent]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,7 +31,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--policy",
         nargs="+",
         default=[],
-        help="files, run folders or shipped names (default with --env: the latest run)",
+        help="files, run folders or shipped names; your own SB3 model as ALGO:model.zip, or your "
+        "function of the observation as file.py:name (default with --env: the latest run)",
     )
     add(
         "--methods",
@@ -92,30 +96,38 @@ def run(options: argparse.Namespace) -> int:
     return 1 if outcome.failed.any() else 0
 
 
-def _methods(name: str, policies: list[Path]) -> list[Method]:
+def _policies(options: argparse.Namespace) -> _Policies:
+    return [OwnAgent.parse(name) or find_policy(name) for name in options.policy]
+
+
+def _label(policy: Path | OwnAgent) -> str:
+    if isinstance(policy, OwnAgent):
+        return policy.label
+    return "/".join((policy.parent if RunFolder.holding(policy) else policy).parts[-2:])
+
+
+def _methods(name: str, policies: _Policies) -> list[Method]:
     """With several policies, "cgrl" stands for each, under the end of its path."""
     if name != "cgrl" or len(policies) < 2:
         return [find_method(name, next(iter(policies), None))]
-    places = [path.parent if RunFolder.holding(path) else path for path in policies]
-    labels = ["/".join(place.parts[-2:]) for place in places]
-    labels = labels if len(set(labels)) == len(labels) else list(map(str, places))
+    labels = list(map(_label, policies))
+    labels = labels if len(set(labels)) == len(labels) else list(map(str, policies))
     pairs = zip(policies, labels, strict=True)
     return [replace(find_method(name, path), name=label) for path, label in pairs]
 
 
-def _suite(options: argparse.Namespace) -> tuple[str, list[Instance], list[Path]]:
+def _suite(options: argparse.Namespace) -> tuple[str, list[Instance], _Policies]:
     if options.objective or options.task or options.split != "test":
         raise InputError("--objective, --task and --split go with --env. A suite fixes them.")
-    policies = list(map(find_policy, options.policy))
-    return short_name(options.suite), find_suite(options.suite), policies
+    return short_name(options.suite), find_suite(options.suite), _policies(options)
 
 
-def _environment(options: argparse.Namespace) -> tuple[str, list[Instance], list[Path]]:
+def _environment(options: argparse.Namespace) -> tuple[str, list[Instance], _Policies]:
     env, task_options = options.env, parse_assignments(options.task)
     if options.objective:
         task_options["objective"] = parse_assignments(options.objective)
-    if policies := list(map(find_policy, options.policy)):
-        run = RunFolder.holding(policies[0])
+    if policies := _policies(options):
+        run = RunFolder.holding(policies[0]) if isinstance(policies[0], Path) else None
     else:
         run = RunFolder.latest(options.log_folder, env)
         policy = run.policy if run else shipped_policies().get(env)

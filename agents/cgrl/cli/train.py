@@ -92,7 +92,15 @@ def _train(settings: TrainingSettings, task: Task, options: argparse.Namespace) 
     folder = _open_folder(trainer.settings, options)
     finished = trainer.train(folder)
     step, regret = min(folder.read_validations().items(), key=lambda item: item[1])
-    print(f"Best validation regret: {regret:.2f}, at step {step:,}. Saved as {folder.policy}")
+    print(
+        f"Best validation regret: {regret:.2f}, at step {step:,}. Without centers: "
+        f"{trainer.control:.2f}. Saved as {folder.policy}"
+    )
+    if not trainer.is_exportable:
+        print(
+            "Plain arrays can't hold this network, so that file has no centers. Score the agent "
+            f"with --policy {settings.algo}:{folder.model}"
+        )
     return 0 if finished else _interrupted(folder)
 
 

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.logger import configure
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from tqdm import tqdm
 
@@ -17,10 +18,11 @@ from cgrl.training.run_folder import RunFolder
 from cgrl_env.files import replacing
 from cgrl_env.reward import TERMS
 from cgrl_env.search import Kind
+from cgrl_env.search.offers import OFFERS
 
 
 class SearchLog(BaseCallback):
-    """Logs each reward term's mean per step, and how often each kind of candidate is picked."""
+    """Logs each reward term's mean per step, and how often each candidate and offer is picked."""
 
     def __init__(self, every: int) -> None:
         super().__init__()
@@ -33,10 +35,14 @@ class SearchLog(BaseCallback):
         for info in self.locals["infos"]:
             self._steps += 1
             self._totals[f"picked/{info['kind']}"] += 1
+            if "offer" in info:
+                self._totals[f"offer/{info['offer']}"] += 1
             for term in self._terms:
                 self._totals[term] += info[term]
         if self._steps >= self._every:
-            for name in [*self._terms, *(f"picked/{kind.name.lower()}" for kind in Kind)]:
+            kinds = [f"picked/{kind.name.lower()}" for kind in Kind]
+            offers = [f"offer/{offer}" for offer in OFFERS if "offer" in info]
+            for name in [*self._terms, *kinds, *offers]:
                 self.logger.record(name, self._totals[name] / self._steps)
             self._totals, self._steps = Counter(), 0
         return True
@@ -55,19 +61,25 @@ class Progress(BaseCallback):
 
 
 class Checkpoints(BaseCallback):
-    """Validates now and then, and keeps both the best checkpoint and the last."""
+    """Validates now and then, and keeps both the best checkpoint and the last.
+
+    `control` is the validation regret of the same search without centers.
+    """
 
     def __init__(
         self,
         folder: RunFolder,
         export: Callable[[BaseAlgorithm], Policy],
-        validate: Callable[[Policy], float],
+        validate: Callable[[BaseAlgorithm], float],
+        control: float,
         every: int,
         bar: tqdm,
     ) -> None:
         super().__init__()
         self._folder, self._export, self._validate = folder, export, validate
-        self._every, self._bar = every, bar
+        self._control, self._every, self._bar = control, every, bar
+        # A run of its own with the same tag, so that TensorBoard draws both in one chart.
+        self._control_log = configure(str(folder.path / "without-centers"), ["tensorboard"])
         self._regrets = folder.read_validations()
 
     def _on_step(self) -> bool:
@@ -79,6 +91,7 @@ class Checkpoints(BaseCallback):
 
     def _on_training_end(self) -> None:
         self._checkpoint()
+        self._control_log.close()
 
     def _checkpoint(self) -> None:
         model, folder = self.model, self._folder
@@ -86,16 +99,22 @@ class Checkpoints(BaseCallback):
         if isinstance(model, OffPolicyAlgorithm):
             with replacing(folder.replay_buffer) as file:
                 model.save_replay_buffer(file)  # type: ignore[arg-type]
-        policy = self._export(model)
-        regret = self._validate(policy)
+        regret = self._validate(model)
         if regret < min(self._regrets.values(), default=float("inf")):
             save_model(model, folder.model)
-            policy.save(folder.policy)
+            self._export(model).save(folder.policy)
         self._regrets[model.num_timesteps] = regret
         folder.write_validations(self._regrets)
-        self._bar.set_postfix(validation=f"{regret:.2f}", best=f"{min(self._regrets.values()):.2f}")
-        self.logger.record("validation/regret", regret)
-        self.logger.dump(model.num_timesteps)
+        shown = {
+            "validation": regret,
+            "best": min(self._regrets.values()),
+            "control": self._control,
+        }
+        self._bar.set_postfix({name: f"{value:.2f}" for name, value in shown.items()})
+        self.logger.record("validation/regret_without_centers", self._control)
+        for log, value in [(self.logger, regret), (self._control_log, self._control)]:
+            log.record("validation/regret", value)
+            log.dump(model.num_timesteps)
 
 
 @contextmanager

@@ -3,19 +3,8 @@
 import numpy as np
 
 from cgrl_env.jit import Floats
+from cgrl_env.search.winners import greedy_rows
 from cgrl_env.tasks import Task
-
-
-def greedy_rows(regrets: Floats, size: int) -> list[int]:
-    """Repeatedly take the row that most lowers the mean of the columns' best regrets."""
-    best = np.full(regrets.shape[1], np.inf)
-    rows: list[int] = []
-    for _ in range(min(size, len(regrets))):
-        means = np.minimum(regrets, best).mean(axis=1)
-        means[rows] = np.inf
-        rows.append(int(np.lexsort((regrets.mean(axis=1), means))[0]))
-        best = np.minimum(best, regrets[rows[-1]])
-    return rows
 
 
 def greedy_portfolio(task: Task, size: int) -> Floats:

@@ -12,12 +12,14 @@ from cgrl_env.loading import short_name
 _FORMAT = "run", 2
 
 
-def _without_cold_check(content: dict[str, Any]) -> dict[str, Any]:
-    content.get("settings", {}).get("search", {}).pop("cold_check", None)
+def _from_version_1(content: dict[str, Any]) -> dict[str, Any]:
+    settings = content.get("settings", {})
+    settings.get("search", {}).pop("cold_check", None)
+    settings["env_version"] = 0
     return content
 
 
-_MIGRATIONS: Migrations = {1: _without_cold_check}
+_MIGRATIONS: Migrations = {1: _from_version_1}
 
 
 class RunFolder:
@@ -35,7 +37,7 @@ class RunFolder:
 
     @classmethod
     def create(cls, root: Path, settings: TrainingSettings) -> RunFolder:
-        folder = cls(new_folder(root / settings.algo, short_name(settings.env)))
+        folder = cls(new_folder(root / short_name(settings.algo), short_name(settings.env)))
         folder.write_settings(settings)
         return folder
 

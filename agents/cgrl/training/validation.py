@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from cgrl.advice.policy import Policy
+from cgrl.advice import Advice
 from cgrl.optimizer import AdvisedSearch
 from cgrl_env.jit import Floats
 from cgrl_env.search import Goal
@@ -17,7 +17,7 @@ _NOTHING_FOUND = 300.0
 
 
 def regret_curves(
-    policy: Policy | None, task: Task, instances: Sequence[str], budget: int, **settings: Any
+    policy: Advice | None, task: Task, instances: Sequence[str], budget: int, **settings: Any
 ) -> Floats:
     """The best regret so far, by round, instance and evaluation."""
     curves = np.empty((math.ceil(_EPISODES / len(instances)), len(instances), budget))
@@ -29,11 +29,3 @@ def regret_curves(
             search.finish(search.start(point), float(task.losses(instance, point[None])[0]))
             curve[step] = task.scale(instance).regret(search.ranking.best_loss)
     return np.nan_to_num(curves, posinf=_NOTHING_FOUND)
-
-
-def validation_regret(
-    policy: Policy, task: Task, instances: Sequence[str], **settings: Any
-) -> float:
-    """The mean regret from the end of the policy's opening to its horizon."""
-    curves = regret_curves(policy, task, instances, policy.horizon, **settings)
-    return float(curves[..., min(policy.opening, policy.horizon) - 1 :].mean())
