@@ -7,7 +7,7 @@ import numpy as np
 
 from cgrl_env.jit import Floats
 from cgrl_env.space import Choice, Float, Int, Space
-from cgrl_env.tasks.task import VectorTask
+from cgrl_env.tasks.task import LOSS_AND_SECONDS, VectorTask
 
 SPACE = Space(
     {
@@ -54,6 +54,8 @@ def _landscape(instance: str) -> _Landscape:
 class SyntheticTask(VectorTask):
     """A rippled bowl that flattens far from its optimum, with a cost for each choice."""
 
+    metrics, time_metric = LOSS_AND_SECONDS, "seconds"
+
     def __init__(self) -> None:
         self.space = SPACE
         names = [str(number) for number in range(96)]
@@ -67,3 +69,8 @@ class SyntheticTask(VectorTask):
         choices = (3 * points[:, ~_NUMERIC]).astype(int)
         cost += landscape.choice_costs[[0, 1], choices].sum(axis=1)
         return landscape.floor + landscape.span * (1 - np.exp(-cost))
+
+    def measure(self, instance: str, points: Floats) -> dict[str, Floats]:
+        """The seconds grow with the network's weights, so the best networks are slow."""
+        width, depth = self.space.numbers(points)[:, 1:3].T
+        return {"loss": self.losses(instance, points), "seconds": 1 + depth * (width / 32) ** 2}

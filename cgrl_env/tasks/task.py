@@ -2,9 +2,10 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from cgrl_env.jit import Floats
 from cgrl_env.space import Config, Space
 from cgrl_env.tasks.survey import Survey, survey
 
+LOSS_AND_SECONDS = MappingProxyType({"loss": "minimize", "seconds": "minimize"})
 SPLITS = ("train", "validation", "test")
 _SURVEYS: dict[str, dict[str, Survey]] = {}  # by fingerprint, so that a vector shares them
 
@@ -62,6 +64,14 @@ class Task(ABC):
     """Whether better runs revise `scale`. If so, reports ask for it, and results don't store it."""
     has_test_loss: bool = False
     """Whether it has `test_losses` and `test_scale`."""
+    metrics: Mapping[str, str] = MappingProxyType({"loss": "minimize"})
+    """The name and direction of each value that `measure` gives."""
+    time_metric: str = ""
+    """Which of `metrics` is the training time, if any is."""
+    is_timed: bool = False
+    """Whether that time is measured here, in CPU seconds, and so differs between machines."""
+    curve_steps: int = 20
+    """How often a training reports to a pruner, at even shares of its length."""
 
     @abstractmethod
     def loss(self, instance: str, config: Config) -> float:
@@ -71,9 +81,29 @@ class Task(ABC):
         """`loss` at each encoded point. Override it if many can be evaluated at once."""
         return np.array([self.loss(instance, self.space.decode(point)) for point in points], float)
 
+    def measure(self, instance: str, points: Floats) -> dict[str, Floats]:
+        """Each of `metrics` at each encoded point, in its own unit."""
+        return {"loss": self.losses(instance, points)}
+
     def partial_loss(self, instance: str, config: Config, fidelity: float) -> float:
         """The loss after a share `fidelity` of the full training, for multi-fidelity methods."""
         raise InputError(f"{type(self).__name__} has no fidelity.")
+
+    def curve(self, instance: str, config: Config, fidelities: Sequence[float]) -> Iterator[float]:
+        """The loss at each of the rising `fidelities`. Override it if training can go on."""
+        for fidelity in fidelities:
+            if fidelity < 1:
+                yield self.partial_loss(instance, config, fidelity)
+            else:
+                yield self.loss(instance, config)
+
+    @property
+    def has_fidelity(self) -> bool:
+        return type(self).partial_loss is not Task.partial_loss
+
+    def warm_up(self, instance: str) -> None:
+        """Load the data and the libraries, so that no evaluation is timed with them."""
+        return
 
     def test_losses(self, instance: str, points: Floats) -> Floats:
         """A second loss at each point, which judges a search's winner and which no search sees."""

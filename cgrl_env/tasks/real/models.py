@@ -85,51 +85,63 @@ def _svm(config: Config, data: Data, steps: Sequence[int]) -> Iterator[Floats]:
     margins = SVC(max_iter=_SVM_ITERATIONS, **settings).fit(x, y).decision_function(data.held_out)
     # Temperature scaling turns margins into probabilities at almost no cost.
     best = optimize.minimize_scalar(
-        lambda log: _losses(_probabilities(margins / np.exp(log)), data)[0], bounds=(-5, 5)
+        lambda log: held_out_losses(_probabilities(margins / np.exp(log)), data)[0], bounds=(-5, 5)
     )
     yield _probabilities(margins / np.exp(best.x))
 
 
-def _mlp(config: Config, data: Data, steps: Sequence[int]) -> Iterator[Floats]:
-    import torch
-    from torch import nn
+class Network:
+    """The MLP and its optimiser. It draws from torch's global generator."""
 
-    defaults = {"learning_rate": 1e-3, "weight_decay": 0.01, "dropout": 0.0, "batch_size": 64}
-    config = defaults | {"width": 64, "depth": 2} | config
-    x = torch.tensor(data.train.x, dtype=torch.float32)
-    y = (
-        torch.tensor(data.train.y).long()
-        if data.classes
-        else torch.tensor(data.train.y).float()[:, None]
-    )
-    criterion = nn.CrossEntropyLoss() if data.classes else nn.MSELoss()
-    torch.set_num_threads(1)
-    torch.set_flush_denormal(True)  # weight decay breeds them, and they are slow
+    def __init__(self, config: Config, data: Data) -> None:
+        import torch
+        from torch import nn
 
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(0)
-        network = nn.Sequential()
-        for inputs, outputs in pairwise([x.shape[1], *[config["width"]] * config["depth"]]):
-            network += nn.Sequential(
+        defaults = {"learning_rate": 1e-3, "weight_decay": 0.01, "dropout": 0.0, "batch_size": 64}
+        config = defaults | {"width": 64, "depth": 2} | config
+        self._data, self._batch_size = data, config["batch_size"]
+        self._x, y = torch.tensor(data.train.x, dtype=torch.float32), torch.tensor(data.train.y)
+        self._y = y.long() if data.classes else y.float()[:, None]
+        self._criterion = nn.CrossEntropyLoss() if data.classes else nn.MSELoss()
+        torch.set_num_threads(1)
+        torch.set_flush_denormal(True)  # weight decay breeds them, and they are slow
+
+        self.layers = nn.Sequential()
+        for inputs, outputs in pairwise([self._x.shape[1], *[config["width"]] * config["depth"]]):
+            self.layers += nn.Sequential(
                 nn.Linear(inputs, outputs), nn.ReLU(), nn.Dropout(config["dropout"])
             )
-        network.append(nn.Linear(config["width"], data.classes or 1))
-        optimiser = torch.optim.AdamW(
-            network.parameters(),
+        self.layers.append(nn.Linear(config["width"], data.classes or 1))
+        self.optimiser = torch.optim.AdamW(
+            self.layers.parameters(),
             config["learning_rate"],
             weight_decay=config["weight_decay"],
             fused=True,
         )
+
+    def train(self, epochs: int) -> Floats:
+        """Returns the predictions for the held-out rows."""
+        import torch
+
+        self.layers.train()
+        for _ in range(epochs):
+            for batch in torch.randperm(len(self._x)).split(self._batch_size):
+                self.optimiser.zero_grad()
+                self._criterion(self.layers(self._x[batch]), self._y[batch]).backward()
+                self.optimiser.step()
+        with torch.no_grad():
+            outputs = self.layers.eval()(torch.tensor(self._data.held_out, dtype=torch.float32))
+        return (outputs.softmax(1) if self._data.classes else outputs[:, 0]).numpy()
+
+
+def _mlp(config: Config, data: Data, steps: Sequence[int]) -> Iterator[Floats]:
+    import torch
+
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(0)
+        network = Network(config, data)
         for start, end in pairwise([0, *steps]):
-            network.train()
-            for _ in range(start, end):
-                for batch in torch.randperm(len(x)).split(config["batch_size"]):
-                    optimiser.zero_grad()
-                    criterion(network(x[batch]), y[batch]).backward()
-                    optimiser.step()
-            with torch.no_grad():
-                predictions = network.eval()(torch.tensor(data.held_out, dtype=torch.float32))
-            yield (predictions.softmax(1) if data.classes else predictions[:, 0]).numpy()
+            yield network.train(end - start)
 
 
 class Model(NamedTuple):
@@ -165,14 +177,14 @@ def learning_curve(
     steps = steps or [config.get(model.fidelity, model.default_steps)]
     with warnings.catch_warnings(action="ignore"):
         for predictions in model.train(settings, data, steps):
-            yield _losses(predictions.astype(float), data)
+            yield held_out_losses(predictions.astype(float), data)
 
 
 def _probabilities(margins: Floats) -> Floats:
     return special.expit(margins) if margins.ndim == 1 else special.softmax(margins, axis=1)
 
 
-def _losses(predictions: Floats, data: Data) -> tuple[float, float]:
+def held_out_losses(predictions: Floats, data: Data) -> tuple[float, float]:
     """Log loss, or the root of the mean squared error, on the validation and the test rows."""
     if not data.classes:
         return tuple(

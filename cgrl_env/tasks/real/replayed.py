@@ -16,7 +16,7 @@ from cgrl_env.tasks.real.datasets import SOURCES, SPLITS
 from cgrl_env.tasks.real.models import MODELS
 from cgrl_env.tasks.real.recordings import SHIPPED, Recording
 from cgrl_env.tasks.real.spaces import DEFAULTS, USER_SPACES, WIDE_SPACES
-from cgrl_env.tasks.task import Scale, VectorTask
+from cgrl_env.tasks.task import LOSS_AND_SECONDS, Scale, VectorTask
 
 _ROUGHNESS = 0.15  # of the log regret: like a real model's, the loss jumps between neighbours
 _WAVES = 4
@@ -75,6 +75,7 @@ class ReplayedTask(VectorTask):
 
     options = ("space",)
     max_regret = 100.0
+    metrics, time_metric = LOSS_AND_SECONDS, "seconds"
 
     def __init__(self, model: str, space: str | None = None) -> None:
         self._model, self.splits = model, SPLITS
@@ -104,6 +105,9 @@ class ReplayedTask(VectorTask):
         regrets = (regrets + FLOOR) * np.exp(_ROUGHNESS * jumps) - FLOOR
         best, median = recorded_runs(self._model, instance).scale
         return best + (median - best) * regrets
+
+    def measure(self, instance: str, points: Floats) -> dict[str, Floats]:
+        return {"loss": self.losses(instance, points), "seconds": self.costs(instance, points)}
 
     def costs(self, instance: str, points: Floats) -> Floats:
         """The modelled CPU seconds of each training."""

@@ -13,13 +13,15 @@ from cgrl_env.tasks.task import Scale, VectorTask
 from cgrl_env.tasks.yahpo.data import catalog, scenario_folder
 from cgrl_env.tasks.yahpo.model import load_model
 
+_TIMES = ("time", "timetrain", "runtime")
+
 
 class YahpoTask(VectorTask):
     """The loss is the scenario's validation error, at the highest fidelity.
 
     `objective` replaces it with a weighted sum of the model's outputs, such as
     `{"val_accuracy": 0.01, "time": 1e-4}`. Outputs keep their own units, and those for which
-    higher is better are subtracted.
+    higher is better are subtracted. The metrics are the loss and each output.
     """
 
     options = ("objective",)
@@ -40,6 +42,11 @@ class YahpoTask(VectorTask):
         self._offset = facts["loss"]["offset"] if objective is None else 0.0
         self._weights = self._signed(facts["loss"]["weights"] if objective is None else objective)
         self._used = np.flatnonzero(self._weights)
+        directions = ("minimize" if lower else "maximize" for lower in facts["lower_is_better"])
+        self.metrics = {"loss": "minimize", **dict(zip(facts["outputs"], directions, strict=True))}
+        self.time_metric = next(name for name in _TIMES if name in self.metrics)
+        if facts["fidelities"][0] == "epoch":
+            self.curve_steps = int(inputs.parameters["epoch"].axis.high)
         self.fingerprint = self.model.hash + (f" {objective}" if objective else "")
         # A known scale holds for one model and the scenario's own loss alone.
         self._known_scales = facts["scales"].get(self.fingerprint, {})
@@ -49,7 +56,11 @@ class YahpoTask(VectorTask):
         return Scale(*known) if known else super().scale(instance)
 
     def losses(self, instance: str, points: Floats) -> Floats:
-        return self._losses(self._inputs(instance, points))
+        return self._losses(self.model.predict(self._inputs(instance, points)))
+
+    def measure(self, instance: str, points: Floats) -> dict[str, Floats]:
+        outputs = self.model.predict(self._inputs(instance, points))
+        return dict(zip(self.metrics, [self._losses(outputs), *outputs.T], strict=True))
 
     def partial_loss(self, instance: str, config: Config, fidelity: float) -> float:
         """`fidelity` is a share of the epochs, or of the training set."""
@@ -58,7 +69,7 @@ class YahpoTask(VectorTask):
         parameter = self.model.space.parameters[name]
         level = parameter.value(max(parameter.axis.low, fidelity * parameter.axis.high))
         inputs[:, self.model.space.names.index(name)] = level
-        return float(self._losses(inputs)[0])
+        return float(self._losses(self.model.predict(inputs))[0])
 
     def _inputs(self, instance: str, points: Floats) -> Floats:
         inputs = np.repeat(self._highest, len(points), axis=0)
@@ -70,8 +81,8 @@ class YahpoTask(VectorTask):
             inputs[:, self.model.space.names.index(name)] = index
         return inputs
 
-    def _losses(self, inputs: Floats) -> Floats:
-        return self._offset + self.model.predict(inputs)[:, self._used] @ self._weights[self._used]
+    def _losses(self, outputs: Floats) -> Floats:
+        return self._offset + outputs[:, self._used] @ self._weights[self._used]
 
     def _signed(self, objective: Mapping[str, float]) -> Floats:
         if not isinstance(objective, Mapping) or not any(objective.values()):
