@@ -11,7 +11,7 @@ import os
 from concurrent.futures import ProcessPoolExecutor
 
 from cgrl.benchmark.runner import ONE_THREAD
-from timings import commands, environments, reading, tuning
+from timings import commands, environments, goals, reading, tuning
 from timings.row import run_side
 
 GROUPS = {
@@ -20,6 +20,7 @@ GROUPS = {
     "training": environments.training_rows,
     "lora": environments.lora_rows,
     "tuning": tuning.rows,
+    "goals": goals.rows,
     "reading": reading.reading_rows,
     "learning": reading.learning_rows,
     "evaluating": commands.evaluating_rows,

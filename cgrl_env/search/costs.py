@@ -13,8 +13,9 @@ from cgrl_env.search.models.prior_view import PriorView
 from cgrl_env.search.trials import Trials
 from cgrl_env.space import Space
 
+_MARGIN = 0.3  # for the error of a predicted log cost
 _WEIGHT = 1.0  # of the log cost against the log gain, at the start of the budget
-_OVERRUN_WEIGHT = 20.0  # of the log of the share of what is left that a candidate would take
+_OVERRUN_WEIGHT = 20.0  # of the log of the factor by which a candidate exceeds what is left
 
 
 class Thrift:
@@ -35,6 +36,7 @@ class Thrift:
 
         def score(candidates: Floats) -> Floats:
             logs = self._model.log_costs(candidates)
-            return -weight * logs - _OVERRUN_WEIGHT * np.maximum(logs - log_left, 0)
+            excess = np.maximum(logs - log_left + _MARGIN, 0)
+            return -weight * logs - _OVERRUN_WEIGHT * excess
 
         return score

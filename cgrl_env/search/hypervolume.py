@@ -18,8 +18,9 @@ from cgrl_env.search.ranking import Ranking
 _RAYS, _WIDE_RAYS = 32, 12
 # How far beyond the front each cell of a ray ends, as a share of the way from the reference.
 _CELL_ENDS = np.array([0.0, 0.002, 0.01, 0.035, 0.1, 0.25, 0.6])
-_TYPICAL = 0.6  # the quantile of random configurations that a useful one should beat
-_WIDE_SHARE = 0.1  # of the gain, for the ends of the front that lie beyond that
+_TYPICAL = 0.7  # the quantile of random configurations that a useful one should beat
+_POOR = 0.9  # a second reference point there takes in the ends of the front
+_WIDE_SHARE = 0.3  # of the gain that is measured from it
 _MARGIN = 0.1  # of the front's extent
 _MAX_FRONT = 512
 
@@ -48,9 +49,10 @@ def hypervolume_gain(
     # A gain that a pending trial is expected to make is no longer there to be had.
     front = np.vstack([front, expected[len(draws) :]])
     spans = np.array([each.unwarp(np.ones(1))[0] - each.unwarp(np.zeros(1))[0] for each in beliefs])
-    typical = np.sort(expected[: len(draws)], axis=0)[int(_TYPICAL * len(draws))]
+    quantiles = np.sort(expected[: len(draws)], axis=0)
+    typical, poor = (quantiles[int(share * len(draws))] for share in (_TYPICAL, _POOR))
     typical = np.maximum(typical, ideal + _MARGIN * spans)
-    wide = np.maximum(typical, nadir + _MARGIN * (nadir - ideal))
+    wide = np.maximum(np.maximum(typical, poor), nadir + _MARGIN * (nadir - ideal))
     near, far = (
         _cells(front, ideal, reference, rays, rng)
         for reference, rays in ((typical, _RAYS), (wide, _WIDE_RAYS))

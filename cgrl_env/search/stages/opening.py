@@ -15,7 +15,7 @@ from cgrl_env.search.stages.stage import Proposal, Step
 _DRAWS = 64
 _CONTENDERS = 10  # with more, the farthest would always be a corner
 _PORTFOLIO_REFINEMENTS = 4
-_DESIGN_THRIFT, _PORTFOLIO_THRIFT = 0.5, 0.2  # what cost counts for, beside distance and regret
+_DESIGN_THRIFT, _PORTFOLIO_THRIFT = 0.5, 0.4  # what cost counts for, beside distance and regret
 
 
 class CenterItself:
