@@ -6,11 +6,12 @@ import threading
 from collections.abc import Sequence
 from typing import NoReturn
 
-from cgrl.cli import evaluate, train
+from cgrl.cli import evaluate, report, train, tune
 from cgrl_env.errors import InputError, unknown
 from cgrl_env.urls import hide_passwords
 
-COMMANDS = {"train": train, "evaluate": evaluate}
+COMMANDS = {"tune": tune, "report": report, "train": train, "evaluate": evaluate}
+_BARE = ("command", "program")  # arguments with no flag
 
 
 class _Parser(argparse.ArgumentParser):
@@ -38,7 +39,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         options, extras = parser.parse_known_args(arguments)
         if extras:
-            flags = [f"--{name.replace('_', '-')}" for name in vars(options) if name != "command"]
+            flags = [f"--{name.replace('_', '-')}" for name in vars(options) if name not in _BARE]
             raise unknown("option", extras[0].partition("=")[0], flags)
         return COMMANDS[options.command].run(options)
     except (InputError, OSError) as error:

@@ -1,0 +1,1 @@
+"""Tuning any program: its space in YAML, its command line, and its processes."""
