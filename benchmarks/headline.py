@@ -8,6 +8,7 @@ It resumes, and shares its jobs with evaluate.py. SMAC3 and the GP sampler take 
 import argparse
 import os
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import product
 from math import inf
 from pathlib import Path
@@ -21,7 +22,7 @@ import published_table
 from cgrl.advice.policy import shipped_policies
 from cgrl.baselines.method import Method
 from cgrl.baselines.registry import METHODS, find_method
-from cgrl.benchmark.comparison import Comparison
+from cgrl.benchmark.comparison import Comparison, Outcome
 from cgrl.benchmark.statistics import bootstrap_interval, median_interval
 from cgrl.benchmark.suites import LOCAL20, REAL, REAL_GRID, SUITES, Instance, split_suite
 from cgrl_env.errors import InputError
@@ -31,6 +32,8 @@ from cgrl_env.tasks.real.spaces import USER_SPACES
 from policies import ENVS
 
 PEERS = ("tpe", "tpe-group", "gp", "smac", "flaml")
+TRADE_OFF_PEERS = ("tpe", "nsga-ii", "gp")
+ALL_PEERS = (*PEERS, "nsga-ii")
 # These are read off one long run: a suite's whole length, or at most this many evaluations.
 LONGEST_RUN = {"tpe": inf, "tpe-group": inf, "flaml": inf, "gp": 100, "default-sampler": 25}
 BOOSTING = ("lightgbm", "xgboost", "histogram-boosting")
@@ -46,6 +49,9 @@ class Bench(NamedTuple):
 
 
 _REAL = Bench("real", REAL, 100, seeds=3, peer_seeds=2)
+_BOOSTING = _REAL._replace(
+    name="boosting", suite=[i for model in BOOSTING for i in SUITES[f"real-{model}"]]
+)
 
 
 class Goals:
@@ -103,12 +109,11 @@ class Goals:
 
     def picture(self) -> None:
         """The README's: the default sampler on boosting, beside the peers."""
-        bench = _REAL._replace(suite=[i for model in BOOSTING for i in SUITES[f"real-{model}"]])
         figure = Figure(figsize=(8, 4.2), layout="constrained")
         axes = figure.subplots()
         labels = {"default-sampler": "CGRL", "tpe": "TPE", "gp": "GP sampler", "flaml": "FLAML"}
         for name, label in labels.items():
-            curves = self._curves(METHODS[name], bench, bench.length)
+            curves = self._curves(METHODS[name], _BOOSTING, _BOOSTING.length)
             steps = np.arange(1, curves.shape[-1] + 1)
             axes.plot(steps, curves.mean(axis=(0, 1)), label=label)
             axes.fill_between(steps, *bootstrap_interval(curves), alpha=0.15, lw=0)
@@ -144,6 +149,54 @@ class Goals:
                 ours, cold = (self._regrets(m, bench, budget) for m in (method, METHODS["cold"]))
                 _compare(f"{kind.lower()} {name}, {budget}", bench, ours, "cold", cold, factor)
 
+    def fronts(self) -> None:
+        self._trade_off(Bench("yahpo-fronts", SUITES["yahpo-fronts"], 100))
+        self._trade_off(_REAL._replace(name="real-fronts", suite=SUITES["real-fronts"]))
+
+    def limits(self) -> None:
+        self._trade_off(Bench("yahpo-limited", SUITES["yahpo-limited"], 100))
+        self._trade_off(_REAL._replace(name="real-limited", suite=SUITES["real-limited"]))
+
+    def time(self) -> None:
+        """FLAML's time for 100 trials on each instance is TPE's budget, and five times ours."""
+        bench = self._chosen(_BOOSTING)
+        if not bench.suite:
+            return
+        flaml = self._run(self._comparison(METHODS["flaml"], bench, 100))
+        ends = np.reshape(
+            [result["seconds"][-1] for _, result in flaml.runs], (-1, len(bench.suite))
+        )
+
+        def timed(name: str, share: float) -> Outcome:
+            comparison = self._comparison(METHODS[name], bench, 5_000)
+            return self._run(replace(comparison, seconds=(share * ends.mean(axis=0)).tolist()))
+
+        peers = {"flaml": flaml, "tpe": timed("tpe", 1)}
+        ours = timed("cgrl", 0.2)
+        for test in (False, True):
+            finals = {name: _of(outcome, test)[..., -1] for name, outcome in peers.items()}
+            best = min(finals, key=lambda name: finals[name].mean())
+            what = f"cgrl, boosting{' (test regret)' * test}, {ends.mean() / 5:.2g} s"
+            rival = f"{best} at {ends.mean():.2g} s"
+            _compare(what, bench, _of(ours, test)[..., -1], rival, finals[best])
+
+    def _trade_off(self, bench: Bench) -> None:
+        bench, named = self._chosen(bench), self._options.peers
+        budgets = {"cgrl": 50} | {peer: 100 for peer in TRADE_OFF_PEERS if peer in named}
+        if not bench.suite or len(budgets) == 1:
+            return
+        comparisons = {n: self._comparison(METHODS[n], bench, b) for n, b in budgets.items()}
+        for comparison in comparisons.values():  # each run may improve the best known front
+            self._run(comparison)
+        finals = {name: self._run(c).regrets[0, ..., -1] for name, c in comparisons.items()}
+        ours = finals.pop("cgrl")
+        best = min(finals, key=lambda peer: finals[peer].mean())
+        _compare(f"cgrl, {bench.name}, 50", bench, ours, f"{best} at 100", finals[best])
+
+    def _chosen(self, bench: Bench) -> Bench:
+        only = self._options.only
+        return bench._replace(suite=[i for i in bench.suite if not only or i.label in only])
+
     def _against_peers(
         self,
         name: str,
@@ -156,7 +209,7 @@ class Goals:
         peers = {
             peer: self._regrets(METHODS[peer], bench, peer_budget, test)
             for peer in self._options.peers
-            if peer_budget <= LONGEST_RUN.get(peer, peer_budget)
+            if peer in PEERS and peer_budget <= LONGEST_RUN.get(peer, peer_budget)
         }
         what = f"{name}, {bench.name}{' (test regret)' * test}, {budget}"
         if not peers:
@@ -187,18 +240,27 @@ class Goals:
         return self._curves(method, bench, budget, test)[..., budget - 1]
 
     def _curves(self, method: Method, bench: Bench, budget: int, test: bool = False) -> Floats:
-        options, name = self._options, method.name
+        name = method.name
         length = int(min(bench.length, LONGEST_RUN[name])) if name in LONGEST_RUN else budget
-        if name in PEERS:
-            seeds = options.peer_seeds or bench.peer_seeds
+        return _of(self._run(self._comparison(method, bench, length)), test)
+
+    def _comparison(self, method: Method, bench: Bench, budget: int) -> Comparison:
+        if method.name in ALL_PEERS:
+            seeds = self._options.peer_seeds or bench.peer_seeds
         else:
-            seeds = options.seeds or bench.seeds
-        comparison = Comparison([method], bench.suite, length, seeds)
-        outcome = comparison.run(options.output, options.workers, resume=True)
+            seeds = self._options.seeds or bench.seeds
+        return Comparison([method], bench.suite, budget, seeds)
+
+    def _run(self, comparison: Comparison) -> Outcome:
+        outcome = comparison.run(self._options.output, self._options.workers, resume=True)
         for job, result in outcome.runs:
-            if result["error"]:
-                raise SystemExit(f"{name} failed on {job.instance.label}:\n{result['error']}")
-        return (outcome.test_regrets if test else outcome.regrets)[0]
+            if error := result["error"]:
+                raise SystemExit(f"{job.method.name} failed on {job.instance.label}:\n{error}")
+        return outcome
+
+
+def _of(outcome: Outcome, test: bool) -> Floats:
+    return (outcome.test_regrets if test else outcome.regrets)[0]
 
 
 def _compare(
@@ -238,13 +300,23 @@ def main() -> None:
         "picture",
         "yahpo",
         "misleading",
+        "fronts",
+        "limits",
+        "time",
     ]
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("parts", nargs="*", choices=parts, help="(default: all)")
     add("--seeds", type=int, help="ours (default: 10, or 3 where models are really trained)")
     add("--peer-seeds", type=int, help="(default: 5, or 2 where models are really trained)")
-    add("--peers", nargs="+", choices=PEERS, default=PEERS, help="among which the best is sought")
+    add(
+        "--peers",
+        nargs="+",
+        choices=ALL_PEERS,
+        default=ALL_PEERS,
+        help="among which the best is sought",
+    )
+    add("--only", nargs="+", metavar="INSTANCE", help="for fronts, limits and time: their labels")
     add("-o", "--output", type=as_path, default="results")
     add("-j", "--workers", type=int, default=os.cpu_count())
     options = parser.parse_args()

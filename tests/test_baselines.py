@@ -10,6 +10,7 @@ from cgrl.baselines import Problem
 from cgrl.baselines.problem import BudgetSpent
 from cgrl.baselines.registry import METHODS
 from cgrl_env.loading import load_object
+from cgrl_env.search import Goal
 from cgrl_env.tasks import Task, make_task
 from support import cube
 
@@ -25,8 +26,8 @@ class Function(Task):
         return self.loss(instance, config) + 1 - fidelity
 
 
-def run(name, task, budget, seed=0):
-    method, problem = METHODS[name], Problem(task, "0", budget, seed)
+def run(name, task, budget, seed=0, **wanted):
+    method, problem = METHODS[name], Problem(task, "0", budget, seed, **wanted)
     try:
         method.identity()
     except InputError as error:
@@ -43,10 +44,10 @@ def slope(size):
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("name", METHODS)
+@pytest.mark.parametrize("name", [name for name in METHODS if name != "pbt"])
 def test_every_method_spends_its_budget_on_a_conditional_space_and_repeats_with_its_seed(name):
     task = make_task("synthetic")
-    if name in ("hyperband", "bohb"):
+    if "cgrl.baselines.pruned" in METHODS[name].sources:
         task = Function(task.space, lambda point: float(point.sum()))
     first, again = (run(name, task, 14) for _ in range(2))
     assert 12 <= sum(first.costs) <= 14 + 1e-9
@@ -111,6 +112,22 @@ def test_hyperband_tries_more_configurations_than_its_budget():
     done = run("hyperband", slope(2), 20)
     assert set(done.fidelities) == {1 / 27, 1 / 9, 1 / 3, 1}
     assert len(np.unique(done.points, axis=0)) > 40
+
+
+@pytest.mark.parametrize("name", ["tpe-median", "tpe-halving", "cgrl-pruner"])
+def test_a_pruner_buys_more_configurations_and_finishes_some(name):
+    done = run(name, slope(2), 12)
+    assert len(np.unique(done.points, axis=0)) > 15
+    assert 1 in done.fidelities
+
+
+@pytest.mark.parametrize("name", ["cold", "sampler", "tpe", "nsga-ii"])
+def test_a_method_is_told_the_limit(name):
+    def share_within(limits):
+        done = run(name, make_task("synthetic"), 60, goal=Goal.named("loss", limits))
+        return np.mean([metrics["seconds"] <= 2 for metrics in done.metrics[30:]])
+
+    assert share_within("seconds <= 2") > share_within("seconds <= 1e9") + 0.2
 
 
 def test_smac_gets_the_real_conditions():

@@ -78,7 +78,7 @@ def test_the_report_keeps_names_as_text_and_needs_no_other_file(capsys):
     assert "'=cmd()" in set(table["instance"])
     assert set(table["params_=name"]) == {"'=1+1", "<b>bold</b>"}
     jobs = pd.concat(pd.read_json(path, lines=True) for path in saved_jobs())
-    assert set(jobs["version"]) == {2}
+    assert set(jobs["version"]) == {3}
     assert "optuna" in jobs[jobs["method"] == "random"].iloc[0]["versions"]
 
 
@@ -177,7 +177,13 @@ def test_no_busy_worker_outlives_the_runner(number):
         ("--env synthetic --methods random tep", "Did you mean 'tpe'"),
         ("--env synthetic --methods random hyperband", "needs a task with a fidelity"),
         ("--env synthetic --methods random random", "Two methods"),
-        ("--env synthetic --policy yahpo-lcbench", "another space"),
+        ("--env svm --policy yahpo-lcbench", "another space"),
+        ("--env synthetic --front loss secnds", "Did you mean 'seconds'"),
+        ("--env synthetic --front loss", "two or more objectives"),
+        ("--env synthetic --limit loss", "limit another metric"),
+        ("--env synthetic --limit seconds --methods sobol", "takes one objective"),
+        ("--env synthetic --seconds 0", "seconds must be"),
+        ("--env synthetic --seconds 1 --also-budgets 5", "doesn't go with --seconds"),
         ("--env synthetic --policy absent.npz", "no policy file"),
         ("--env synthetic --seeds 0", "seeds must be"),
         ("--env yahpo-rbv2_svm", "Set YAHPO_DATA"),

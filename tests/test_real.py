@@ -7,7 +7,9 @@ import pandas as pd
 import pytest
 
 from cgrl import InputError
-from cgrl.benchmark.suites import REAL, REAL_GRID
+from cgrl.baselines.registry import METHODS
+from cgrl.benchmark.jobs import Job
+from cgrl.benchmark.suites import REAL, REAL_GRID, Instance
 from cgrl.cli import main
 from cgrl_env.loading import load_object
 from cgrl_env.tasks import make_task
@@ -67,6 +69,38 @@ def test_a_model_learns_and_its_curve_ends_where_a_direct_run_does(name, data_na
     assert len(set(curve)) == len(curve)
     guessing = np.log(data.classes) if data.classes else 1
     assert max(direct) < 0.8 * guessing
+
+
+@pytest.mark.parametrize("space", ["mlp-epochs", "lightgbm-native"])
+def test_a_tasks_curve_ends_at_its_loss_and_a_repeat_keeps_its_seconds(space):
+    task = make_task("real", space=space)
+    points = np.full((2, len(task.space)), 0.5)
+    points[:, 0] = 0, 1  # the fewest and the most epochs or rounds
+    config = task.space.decode(points[0])
+    curve = list(task.curve("pima", config, np.arange(1, 13) / 12))
+    [from_the_curve] = task.test_losses("pima", points[:1])
+    measured = task.measure("pima", points)
+    assert curve[-1] == pytest.approx(measured["loss"][0], rel=1e-5)
+    assert curve[5] == pytest.approx(task.partial_loss("pima", config, 0.5), rel=1e-5)
+    assert curve[5] != curve[-1]
+    again = make_task("real", space=space)
+    assert [from_the_curve] == pytest.approx(again.test_losses("pima", points[:1]), rel=1e-5)
+    assert measured["seconds"].min() > 0
+    assert task.measure("pima", points)["seconds"].tolist() == measured["seconds"].tolist()
+
+
+@pytest.mark.xdist_group("ray")
+def test_population_based_training_replaces_the_worst_network_with_a_copy_of_the_best(tmp_path):
+    pytest.importorskip("ray")
+    job = Job(METHODS["pbt"], Instance("real", "pima", {"space": "mlp-plain"}), 2, 0)
+    result = job.run(tmp_path)
+    assert result["error"] is None
+    assert result["fidelity"] == [0.25, 0.25, 0.5, 0.5, 0.75, 0.75, 1, 1]
+    widths, rates = (np.reshape(result["params"][n], (4, 2)) for n in ("hidden_size", "lr"))
+    assert widths[0, 0] != widths[0, 1]
+    assert set(widths[1:].ravel()) == {widths[0, np.argmin(result["loss"][:2])]}
+    assert rates[1, 0] != rates[1, 1]
+    assert None not in result["test_loss"]
 
 
 def test_the_recorder_resumes(tmp_path):

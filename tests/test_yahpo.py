@@ -61,13 +61,34 @@ def test_the_losses_match_yahpo_gym_live(scenario, yahpo, tmp_path):
     assert task.losses(instance, points) == pytest.approx(expected, abs=1e-5)
 
 
-def test_no_instance_is_in_two_splits_and_every_suite_is_all_test():
+def test_no_instance_is_in_two_splits_and_every_single_objective_suite_is_all_test():
     assert set(catalog()) == set(YAHPO_SCENARIOS)
     for facts in catalog().values():
         names = [name for split in facts["splits"].values() for name in split]
         assert len(names) == len(set(names))
     for instance in (instance for suite in SUITES.values() for instance in suite):
-        assert instance.name in catalog()[instance.env.removeprefix("yahpo-")]["splits"]["test"]
+        if instance.env != "real" and not (instance.objectives or instance.limited):
+            splits = catalog()[instance.env.removeprefix("yahpo-")]["splits"]
+            assert instance.name in splits["test"]
+
+
+def test_the_suite_of_fronts_is_yahpos_own(yahpo):
+    listed = json.loads((yahpo("lcbench").parent / "benchmark_suites/v1.0/multi.json").read_bytes())
+    ours = [(i.env.removeprefix("yahpo-"), i.name, i.objectives) for i in SUITES["yahpo-fronts"]]
+    theirs = [(entry["scenario"], entry["instance"], tuple(entry["target"])) for entry in listed]
+    assert ours == [entry for entry in theirs if entry[0] in SCENARIOS]
+
+
+def test_the_metrics_are_the_loss_and_each_output(yahpo):
+    yahpo("lcbench")
+    task = make_task("yahpo-lcbench")
+    point = task.space.sample(1, np.random.default_rng(0))
+    config = task.space.decode(point[0])
+    found = outputs(task.model, config | {"OpenML_task_id": "3945", "epoch": 52})
+    measured = {name: value for name, [value] in task.measure("3945", point).items()}
+    assert measured == pytest.approx(found | {"loss": 1 - found["val_accuracy"] / 100})
+    assert [task.metrics[n] for n in ("val_accuracy", task.time_metric)] == ["maximize", "minimize"]
+    assert task.curve_steps == 52
 
 
 def test_a_composite_objective_subtracts_what_should_be_high(yahpo):

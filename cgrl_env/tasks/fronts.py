@@ -90,6 +90,10 @@ def goal_of(task: Task, objectives: Sequence[str], **fields: Any) -> Goal:
     return Goal.named({name: task.metrics[name] for name in names}, **fields)
 
 
+def metric_names(goal: Goal) -> list[str]:
+    return [*goal.names, *(limit.metric for limit in goal.limits)]
+
+
 def limit_of(task: Task, metric: str, known: KnownFront) -> Limit:
     if task.metrics[metric] == "minimize":
         return Limit(metric, "<=", known.bound)

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from functools import cached_property, partial
 from pathlib import Path
 from types import MappingProxyType
@@ -89,7 +89,7 @@ class Task(ABC):
         """The loss after a share `fidelity` of the full training, for multi-fidelity methods."""
         raise InputError(f"{type(self).__name__} has no fidelity.")
 
-    def curve(self, instance: str, config: Config, fidelities: Sequence[float]) -> Iterator[float]:
+    def curve(self, instance: str, config: Config, fidelities: Sequence[float]) -> Generator[float]:
         """The loss at each of the rising `fidelities`. Override it if training can go on."""
         for fidelity in fidelities:
             if fidelity < 1:

@@ -19,6 +19,7 @@ def blend_search(problem: Problem) -> None:
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     logging.getLogger("flaml").setLevel(logging.ERROR)
     parameters = problem.space.parameters
+    costs = {"cost_attr": "seconds", "cost_budget": problem.seconds} if problem.seconds else {}
     searcher = BlendSearch(
         metric="loss",
         mode="min",
@@ -30,13 +31,17 @@ def blend_search(problem: Problem) -> None:
         },
         num_samples=problem.budget,
         seed=problem.seed,
+        **costs,
     )
 
     def evaluate(codes: dict[str, Any]) -> dict[str, float]:
         config = {name: _value(p, codes.get(name, p.axis.low)) for name, p in parameters.items()}
-        return {"loss": problem.worst_if_failed(problem.evaluate(config))}
+        loss = problem.worst_if_failed(problem.evaluate(config))
+        return {"loss": loss, "seconds": problem.last_seconds}
 
-    tune.run(evaluate, search_alg=searcher, num_samples=problem.budget, verbose=0, use_ray=False)
+    tune.run(
+        evaluate, search_alg=searcher, num_samples=problem.budget, verbose=0, use_ray=False, **costs
+    )
 
 
 def _by_index(parameter: Parameter) -> bool:

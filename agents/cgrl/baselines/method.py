@@ -29,6 +29,8 @@ class Method:
     """The extra of ours that installs its packages."""
     check: Callable[[Task], object] | None = None
     """Raises `InputError` for a task that it can't run on."""
+    takes_trade_offs: bool = False
+    """Whether it can run with several objectives, or with a limit."""
 
     @property
     def runs_users_code(self) -> bool:

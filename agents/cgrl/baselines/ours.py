@@ -24,17 +24,32 @@ def search(
 ) -> None:
     """`Optimizer`, with `pending` trials in flight at all times, ending in order."""
     _quieten()
-    optimizer = Optimizer(problem.space, problem.budget, problem.seed, policy, **settings)
+    goal = problem.goal
+    optimizer = Optimizer(
+        problem.space,
+        None if problem.seconds else problem.budget,
+        problem.seed,
+        policy,
+        cost_budget=problem.seconds,
+        objectives=dict(zip(goal.names, goal.directions, strict=True)) if goal.names else None,
+        limits=map(str, goal.limits),
+        **settings,
+    )
     trials = deque(optimizer.ask() for _ in range(pending - 1))
     for _ in range(problem.budget):
         trials.append(optimizer.ask())
         trial = trials.popleft()
-        optimizer.tell(trial, problem.evaluate(trial.config))
+        measured = problem.measure(trial.config)
+        optimizer.tell(trial, measured, problem.last_seconds if problem.seconds else None)
+
+
+def _default_policy(problem: Problem) -> PolicySource | None:
+    """Shipped knowledge has partly learned from YAHPO's models, so it isn't scored on them."""
+    return None if isinstance(problem.task, YahpoTask) else AUTO
 
 
 def defaults(problem: Problem) -> None:
-    """Shipped knowledge has partly learned from YAHPO's models, so it isn't scored on them."""
-    search(problem, None if isinstance(problem.task, YahpoTask) else AUTO)
+    search(problem, _default_policy(problem))
 
 
 def sampler(problem: Problem, **options: Any) -> None:
@@ -44,6 +59,15 @@ def sampler(problem: Problem, **options: Any) -> None:
 
     _quieten()
     run_sampler(problem, CGRLSampler(problem.seed, **options))
+
+
+def pruned_sampler(problem: Problem) -> None:
+    from cgrl.baselines.pruned import run_pruned
+    from cgrl.integrations.optuna.pruner import CGRLPruner
+    from cgrl.integrations.optuna.sampler import CGRLSampler
+
+    _quieten()
+    run_pruned(problem, CGRLSampler(problem.seed, _default_policy(problem)), CGRLPruner())
 
 
 def portfolio(problem: Problem, size: int) -> None:

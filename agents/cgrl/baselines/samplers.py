@@ -7,43 +7,35 @@ import optuna
 
 from cgrl.baselines.problem import Problem
 from cgrl.running.study.distributions import suggest_config
-
-RUNGS = (1, 3, 9, 27)
+from cgrl_env.search.metrics import read
+from cgrl_env.tasks.fronts import metric_names
 
 
 def run_sampler(problem: Problem, sampler: optuna.samplers.BaseSampler) -> None:
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    study = optuna.create_study(sampler=sampler)
+    study = optuna.create_study(sampler=sampler, directions=problem.goal.directions)
     for _ in range(problem.budget):
         trial = study.ask()
-        study.tell(trial, problem.evaluate(suggest_config(trial, problem.space)))
+        reading = read(problem.goal, problem.measure(suggest_config(trial, problem.space)))
+        for name, excess in reading.constraints.items():
+            trial.set_constraint(name, excess)
+        study.tell(trial, reading.values)
 
 
 def optuna_sampler(problem: Problem, sampler: str, **options: Any) -> None:
-    run_sampler(problem, _make(problem, sampler, options))
+    run_sampler(problem, make_sampler(problem, sampler, **options))
 
 
-def hyperband(problem: Problem, sampler: str) -> None:
-    """Hyperband over the task's fidelity. A promoted trial pays only for the extra training."""
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    study = optuna.create_study(
-        study_name=str(problem.seed),  # the name decides each trial's bracket
-        sampler=_make(problem, sampler, {}),
-        pruner=optuna.pruners.HyperbandPruner(RUNGS[0], RUNGS[-1], reduction_factor=3),
-    )
-    while True:
-        trial = study.ask()
-        config = suggest_config(trial, problem.space)
-        for done, rung in zip((0, *RUNGS), RUNGS, strict=False):
-            loss = problem.evaluate(config, rung / RUNGS[-1], trained=done / RUNGS[-1])
-            trial.report(loss, rung)
-            if rung == RUNGS[-1]:
-                study.tell(trial, loss)
-            elif trial.should_prune():
-                study.tell(trial, state=optuna.trial.TrialState.PRUNED)
-                break
+def gaussian_process(problem: Problem) -> None:
+    """The objective is called deterministic unless a measured time is part of it."""
+    is_noisy = problem.task.is_timed and problem.task.time_metric in metric_names(problem.goal)
+    optuna_sampler(problem, "GPSampler", deterministic_objective=not is_noisy)
 
 
-def _make(problem: Problem, sampler: str, options: dict[str, Any]) -> optuna.samplers.BaseSampler:
+def nsga_ii(problem: Problem) -> None:
+    optuna_sampler(problem, "NSGAIISampler", population_size=problem.population)
+
+
+def make_sampler(problem: Problem, sampler: str, **options: Any) -> optuna.samplers.BaseSampler:
     with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
         return getattr(optuna.samplers, sampler)(seed=problem.seed, **options)

@@ -9,8 +9,8 @@ import time
 import traceback
 import warnings
 import zlib
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -18,15 +18,21 @@ import numpy as np
 
 from cgrl.baselines.method import Method, source_digest
 from cgrl.baselines.problem import BudgetSpent, Evaluations, Problem
+from cgrl.benchmark.rehearsal import rehearse
 from cgrl.benchmark.suites import Instance
 from cgrl.lora.importance import fanova
 from cgrl_env.files import Migrations, format_header, new_folder, replacing, require_format
 from cgrl_env.jit import Floats
 from cgrl_env.loading import load_object
+from cgrl_env.search import Goal
 from cgrl_env.space.stored import dump_space
+from cgrl_env.tasks.fronts import metric_names
 
-FORMAT_VERSION = 2
-_MIGRATIONS: Migrations = {1: lambda result: result | {"test_loss": None}}
+FORMAT_VERSION = 3
+_MIGRATIONS: Migrations = {
+    1: lambda result: result | {"test_loss": None},
+    2: lambda result: result | {"metrics": {}, "seconds": None},
+}
 
 Result = dict[str, Any]
 
@@ -39,12 +45,20 @@ class Job:
     instance: Instance
     budget: int
     seed: int
+    goal: Goal = field(default_factory=Goal)
+    seconds: float | None = None
+    """A budget in CPU time."""
 
     @cached_property
     def identity(self) -> dict[str, Any]:
         """All that the result depends on. A change to any of it makes an old result stale."""
         env, task = self.instance.env, self.instance.task
         users_module = env.rpartition(":")[0]
+        wanted = {
+            "objectives": list(self.goal.names),
+            "limits": list(map(str, self.goal.limits)),
+            "budget_seconds": self.seconds,
+        }
         return {
             **self.method.identity(),
             "env": env,
@@ -53,6 +67,7 @@ class Job:
             "data": task.fingerprint or source_digest(users_module or type(task).__module__),
             "budget": self.budget,
             "seed": self.seed,
+            **{name: value for name, value in wanted.items() if value},
         }
 
     @property
@@ -75,8 +90,14 @@ class Job:
         seed = zlib.crc32(f"{instance.label}/{self.seed}".encode()) // 2
         try:
             task = instance.task.keeping_trials_in(self.own_folder(folder))
-            problem = Problem(task, instance.name, self.budget, seed)
+            new_problem = partial(
+                Problem, task, instance.name, self.budget, seed, self.goal, self.seconds
+            )
             function = load_object(self.method.function)
+            if task.is_timed or self.seconds:
+                task.warm_up(instance.name)
+                rehearse(self.method, new_problem())
+            problem = new_problem()
             started = time.process_time()
             with contextlib.suppress(BudgetSpent), warnings.catch_warnings(action="ignore"):
                 function(problem, **self.method.settings)
@@ -92,12 +113,15 @@ class Job:
         space = task.space
         points = np.reshape(done.points, (-1, len(space)))
         numbers = space.numbers(points)
+        is_scaled = not (task.has_moving_scale or self.goal.names)
         return {
             "error": None,
-            "scale": None if task.has_moving_scale else task.scale(name)._asdict(),
+            "scale": task.scale(name)._asdict() if is_scaled else None,
             "cpu_seconds": cpu_seconds - done.objective_seconds,
             "loss": _finite(done.losses),
-            "test_loss": _finite(task.test_losses(name, points)) if task.has_test_loss else None,
+            "test_loss": _finite(self._test_losses(done)) if task.has_test_loss else None,
+            "metrics": {n: _finite([m[n] for m in done.metrics]) for n in metric_names(self.goal)},
+            "seconds": done.seconds,
             "fidelity": done.fidelities,
             "cost": done.costs,
             "params": {
@@ -105,6 +129,16 @@ class Job:
                 for entry, column in zip(dump_space(space)["parameters"], numbers.T, strict=True)
             },
         }
+
+    def _test_losses(self, done: Evaluations) -> Floats:
+        """NaN for a training that was stopped."""
+        losses = np.full(len(done.points), math.nan)
+        losses[list(done.test_losses)] = list(done.test_losses.values())
+        rows = [i for i, f in enumerate(done.fidelities) if f == 1 and i not in done.test_losses]
+        if rows:
+            points = np.array(done.points)[rows]
+            losses[rows] = self.instance.task.test_losses(self.instance.name, points)
+        return losses
 
     def save(self, folder: Path, result: Result) -> None:
         header = format_header("result", FORMAT_VERSION)

@@ -12,7 +12,7 @@ import rich.table
 from matplotlib.figure import Figure
 
 from cgrl.benchmark.comparison import Outcome
-from cgrl.benchmark.plots import rank_diagram, regret_curves
+from cgrl.benchmark.plots import fronts, rank_diagram, regret_by_seconds, regret_curves
 from cgrl.benchmark.tables import Table
 from cgrl_env.files import replacing, write_csv
 from cgrl_env.tasks.yahpo.data import catalog
@@ -20,10 +20,8 @@ from cgrl_env.tasks.yahpo.data import catalog
 
 def describe(title: str, outcome: Outcome) -> str:
     comparison = outcome.comparison
-    text = (
-        f"{title}: {len(comparison.suite)} instances, {comparison.budget} evaluations, "
-        f"{comparison.seeds} seeds."
-    )
+    budget = f"{outcome.steps[-1]:g} {outcome.unit}"
+    text = f"{title}: {len(comparison.suite)} instances, {budget}, {comparison.seeds} seeds."
     unreleased = {
         scenario
         for instance in comparison.suite
@@ -51,11 +49,20 @@ def print_report(description: str, tables: Sequence[Table]) -> None:
         console.print(note, style="dim")
 
 
-def write_report(description: str, tables: Sequence[Table], outcome: Outcome, folder: Path) -> None:
-    """Write report.html, regret.png and evaluations.csv."""
-    images = {"Mean regret by evaluations": _png(regret_curves(outcome))}
-    with replacing(folder / "regret.png") as file:
-        file.write(images["Mean regret by evaluations"])
+def write_report(
+    description: str, tables: Sequence[Table], outcome: Outcome, folder: Path
+) -> list[str]:
+    """Returns the names of the files."""
+    figures = {"regret.png": (f"Mean regret by {outcome.unit}", regret_curves(outcome))}
+    if timed := outcome.by_seconds():
+        figures["cost.png"] = "Mean regret by CPU seconds", regret_by_seconds(outcome, *timed)
+    if outcome.yardsticks:
+        figures["fronts.png"] = "The fronts of the first seed", fronts(outcome)
+    images = {}
+    for name, (title, figure) in figures.items():
+        images[title] = _png(figure)
+        with replacing(folder / name) as file:
+            file.write(images[title])
     if len(outcome.names) > 1:
         images["Critical-difference diagram of mean ranks"] = _png(rank_diagram(outcome))
     template = Path(__file__).with_name("report.html").read_text("utf-8")
@@ -67,6 +74,7 @@ def write_report(description: str, tables: Sequence[Table], outcome: Outcome, fo
     with replacing(folder / "report.html") as file:
         file.write(page.encode())
     write_csv(outcome.evaluations(), folder / "evaluations.csv")
+    return ["report.html", *figures, "evaluations.csv"]
 
 
 def _png(figure: Figure) -> bytes:

@@ -1,14 +1,16 @@
 """Named sets of instances."""
 
 import json
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
 
 from cgrl_env.errors import InputError, require_known
 from cgrl_env.loading import load_object, short_name
+from cgrl_env.search import Goal
 from cgrl_env.tasks import REAL_MODELS, Task, make_task
+from cgrl_env.tasks.fronts import goal_of
 
 
 @dataclass(frozen=True)
@@ -16,6 +18,20 @@ class Instance:
     env: str
     name: str
     options: Mapping[str, Any] = field(default_factory=dict)
+    objectives: tuple[str, ...] = ()
+    """Several of the task's metrics, whose front is sought in place of the lowest loss."""
+    limited: str = ""
+    """A metric that must stay under a limit which a fifth of the space meets."""
+
+    @property
+    def trade_off(self) -> Goal | None:
+        """The objectives, or the loss and the limited metric. None if only the loss counts."""
+        if self.objectives and (self.limited or len(self.objectives) < 2):
+            raise InputError("Give either two or more objectives, or one limited metric.")
+        if self.limited == "loss":
+            raise InputError("The loss is the objective, so limit another metric.")
+        names = ("loss", self.limited) if self.limited else self.objectives
+        return goal_of(self.task, names) if names else None
 
     @property
     def family(self) -> str:
@@ -113,6 +129,39 @@ REAL_GRID = _real(
     }
 )
 
+
+def _with(suite: Iterable[Instance], **changes: Any) -> list[Instance]:
+    return [replace(instance, **changes) for instance in suite]
+
+
+# YAHPO's multi-objective instances of the scenarios that `local20` has, with their objectives.
+LOCAL_FRONTS = [
+    *_with(
+        _yahpo(lcbench="167152 167185 189873"), objectives=("val_accuracy", "val_cross_entropy")
+    ),
+    *_with(
+        _yahpo(rbv2_xgboost="28 182 12", rbv2_rpart="41163 1476 40499"),
+        objectives=("acc", "memory"),
+    ),
+    *_with(_yahpo(iaml_glmnet="1489 1067"), objectives=("mmce", "nf")),
+    *_with(_yahpo(iaml_super="1489 1067"), objectives=("mmce", "nf", "ias")),
+]
+LOCAL_LIMITED = [
+    Instance(i.env, i.name, limited="time" if i.env == "yahpo-lcbench" else "timetrain")
+    for i in LOCAL_FRONTS
+]
+# For each model, a space in which the time varies widely.
+_REAL_TIMED = _real(
+    {
+        "lightgbm-native": "compactiv",
+        "xgboost-native": "airfoil",
+        "histogram-boosting-estimator": "magic",
+        "random-forest-estimator": "magic",
+        "svm-kernels": "banana",
+        "mlp-epochs": "airfoil",
+    }
+)
+
 SUITES = {
     "real": REAL,
     "real-grid": REAL_GRID,
@@ -120,6 +169,10 @@ SUITES = {
         f"real-{model}": [i for i in REAL if i.options["space"].startswith(model)]
         for model in REAL_MODELS
     },
+    "real-fronts": _with(_REAL_TIMED, objectives=("loss", "seconds")),
+    "real-limited": _with(_REAL_TIMED, limited="seconds"),
+    "yahpo-fronts": LOCAL_FRONTS,
+    "yahpo-limited": LOCAL_LIMITED,
     "local20": LOCAL20,
     "local20-composite": _composite(0.7, 0.2, 0.1),
     "local20-composite-quality": _composite(0.5, 0.45, 0.05),

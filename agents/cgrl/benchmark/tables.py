@@ -10,6 +10,7 @@ from cgrl.benchmark.statistics import bootstrap_interval, holm, mean_ranks, wilc
 from cgrl_env.jit import Floats
 
 _CHECKPOINTS = (1, 10, 25, 50, 100, 300, 1000)
+_PERCENTS = (5, 10, 20, 50)  # of a budget in seconds
 
 
 class Table(NamedTuple):
@@ -28,12 +29,17 @@ def make_tables(outcome: Outcome, smaller: Mapping[int, float]) -> list[Table]:
 
 
 def _regret(outcome: Outcome) -> Table:
+    meaning = "0 is the best known configuration, 100 a typical random one."
+    if any(instance.objectives for instance in outcome.comparison.suite):
+        meaning = "The percentage of the best known front's hypervolume that is missing."
+    elif outcome.yardsticks:
+        meaning += " Only those within the limit count, which a fifth of the space meets."
     return _mean_regret(
         outcome,
         outcome.regrets,
-        "Mean regret after so many evaluations",
-        "0 is the best known configuration, 100 a typical random one. The interval, the worst "
-        "instance and the rank are of the final regret. The time is CPU time per suggestion.",
+        f"Mean {outcome.measure} after so many {outcome.unit}",
+        f"{meaning} The interval, the worst instance and the rank are of the final regret. The "
+        "time is CPU time per suggestion.",
     )
 
 
@@ -41,15 +47,16 @@ def _test_regret(outcome: Outcome, regrets: Floats) -> Table:
     return _mean_regret(
         outcome,
         regrets,
-        "Mean test regret after so many evaluations",
+        f"Mean test regret after so many {outcome.unit}",
         "Of the configuration with the best validation loss so far. No method sees a test loss.",
     )
 
 
 def _mean_regret(outcome: Outcome, curves: Floats, title: str, note: str) -> Table:
     finals = curves[..., -1].mean(axis=2).T
-    budget, ranks = outcome.comparison.budget, mean_ranks(finals)
-    steps = [step for step in _CHECKPOINTS if step < budget] + [budget]
+    last, ranks = len(outcome.steps), mean_ranks(finals)
+    checkpoints = _PERCENTS if outcome.comparison.seconds else _CHECKPOINTS
+    steps = [step for step in checkpoints if step < last] + [last]
     rows = []
     for index in np.argsort(ranks, kind="stable"):
         name, regrets = outcome.names[index], curves[index]
@@ -64,31 +71,32 @@ def _mean_regret(outcome: Outcome, curves: Floats, title: str, note: str) -> Tab
                 f"{1000 * outcome.seconds_per_suggestion(name):.2f}",
             ]
         )
-    header = ["method", *map(str, steps), "95% interval", "worst", "mean rank", "ms"]
+    spent = [f"{outcome.steps[step - 1]:g}" for step in steps]
+    header = ["method", *spent, "95% interval", "worst", "mean rank", "ms"]
     return Table(title, note, header, rows)
 
 
 def _duels(outcome: Outcome, smaller: Mapping[int, float]) -> Table:
-    ours, budget = outcome.finals[:, 0], outcome.comparison.budget
+    ours, budget = outcome.finals[:, 0], outcome.steps[-1]
     rivals = outcome.finals.T[1:]
     p_values = np.array([wilcoxon(ours, theirs) for theirs in rivals])
-    curve = dict(enumerate(outcome.regrets[0].mean(axis=(0, 1)), 1))
+    curve = dict(zip(outcome.steps, outcome.regrets[0].mean(axis=(0, 1)), strict=True))
     reached = {**smaller, budget: curve[budget]} if smaller else curve
     rows = []
     for name, theirs, p, corrected, failed in zip(
         outcome.names[1:], rivals, p_values, holm(p_values), outcome.failed[1:], strict=True
     ):
         needed = min((b for b, regret in reached.items() if regret <= theirs.mean()), default=None)
-        saved = f"{budget / needed:z.1f}x (at {needed})" if needed else "not reached"
+        saved = f"{budget / needed:z.1f}x (at {needed:g})" if needed else "not reached"
         duels = [(ours < theirs).sum(), (ours == theirs).sum(), (ours > theirs).sum()]
         tests = [f"{p:.2g}", f"{corrected:.2g}", saved]
         rows.append([name, *map(str, duels), *(["failed jobs"] * 3 if failed.any() else tests)])
     source = "in runs with smaller budgets" if smaller else "along its curve"
     return Table(
         f"{outcome.names[0]} against each other method",
-        "Wins count instances. p is from Wilcoxon's signed-rank test. Evaluations saved is the "
-        f"budget, divided by the evaluations at which the first method is as good {source}.",
-        ["against", "wins", "ties", "losses", "p", "p after Holm", "evaluations saved"],
+        "Wins count instances. p is from Wilcoxon's signed-rank test. The saving is the budget, "
+        f"divided by the {outcome.unit} at which the first method is as good {source}.",
+        ["against", "wins", "ties", "losses", "p", "p after Holm", f"{outcome.unit} saved"],
         rows,
     )
 

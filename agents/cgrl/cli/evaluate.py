@@ -17,6 +17,7 @@ from cgrl_env.files import as_path, new_folder
 from cgrl_env.loading import short_name
 
 _Policies = list[Path | OwnAgent]
+_BUDGET, _CAP = 50, 5_000
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -41,7 +42,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help=f"{', '.join(METHODS)}, or your own as file.py:function. cgrl uses the policy, and "
         "cold doesn't. The first is tested against the others (default: cgrl cold random)",
     )
-    add("--budget", type=int, default=50, help="evaluations in a run (default: 50)")
+    wanted = parser.add_mutually_exclusive_group().add_argument
+    wanted("--front", nargs="+", metavar="METRIC", help="seek the front of these metrics")
+    wanted("--limit", metavar="METRIC", help="limit it to what a fifth of the space meets")
+    add(
+        "--budget",
+        type=int,
+        help=f"evaluations in a run (default: {_BUDGET}, or {_CAP:,} with --seconds)",
+    )
+    add("--seconds", type=float, help="a run's CPU time, with the method's own")
     add("--seeds", type=int, default=5, help="runs on each instance (default: 5)")
     add(
         "--also-budgets",
@@ -70,7 +79,14 @@ def run(options: argparse.Namespace) -> int:
     title, suite, policies = _suite(options) if options.suite else _environment(options)
     names = options.methods or (["cgrl", "cold", "random"] if policies else ["cold", "random"])
     methods = [method for name in names for method in _methods(name, policies)]
-    comparison = Comparison(methods, suite, options.budget, options.seeds)
+    if options.front or options.limit:
+        wanted = {"objectives": tuple(options.front or ()), "limited": options.limit or ""}
+        suite = [replace(instance, **wanted) for instance in suite]
+    seconds = None if options.seconds is None else [options.seconds] * len(suite)
+    if seconds and options.also_budgets:
+        raise InputError("--also-budgets counts evaluations, so it doesn't go with --seconds.")
+    budget = (_CAP if seconds else _BUDGET) if options.budget is None else options.budget
+    comparison = Comparison(methods, suite, budget, options.seeds, seconds)
     others = [replace(comparison, methods=methods[:1], budget=n) for n in options.also_budgets]
     if "cgrl" in names or not options.methods:
         shown = ", ".join(map(str, policies)) or "none, so every search starts cold"
@@ -88,8 +104,8 @@ def run(options: argparse.Namespace) -> int:
     description, tables = describe(title, outcome), make_tables(outcome, smaller)
     print_report(description, tables)
     folder = new_folder(options.output, title.partition(" ")[0])
-    write_report(description, tables, outcome, folder)
-    print(f"\nWrote report.html, regret.png and evaluations.csv to {folder}")
+    *files, last = write_report(description, tables, outcome, folder)
+    print(f"\nWrote {', '.join(files)} and {last} to {folder}")
     for job, _ in outcome.runs:
         if (kept := job.own_folder(options.output)).is_dir():
             print(f"The trials and result of {job.method.name}, seed {job.seed}, are in {kept}")

@@ -3,7 +3,7 @@
 import importlib.metadata
 import json
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -74,7 +74,7 @@ class TrainedTask(Task):
     def partial_loss(self, instance: str, config: Config, fidelity: float) -> float:
         return next(self.curve(instance, config, [fidelity]))
 
-    def curve(self, instance: str, config: Config, fidelities: Sequence[float]) -> Iterator[float]:
+    def curve(self, instance: str, config: Config, fidelities: Sequence[float]) -> Generator[float]:
         """A fidelity is a share of the configuration's rounds, trees or epochs."""
         if not self.has_fidelity:
             raise InputError(f"The model {self.written.model} has no fidelity.")
