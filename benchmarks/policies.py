@@ -15,12 +15,12 @@ from cgrl.training.run_folder import RunFolder
 ENVS = ("yahpo-lcbench", "yahpo-rbv2_xgboost", "yahpo-rbv2_rpart")
 
 
-def trained(env: str, seed: int, root: Path) -> Path:
-    """The policy of a default run under `root`, which is trained or finished first if need be."""
+def trained(env: str, seed: int, root: Path, *flags: str) -> Path:
+    """The policy of a run under `root`, which is trained or finished first if need be."""
     root = root / f"seed-{seed}"
     run = RunFolder.latest(root, env)
     if run is None or max(run.read_validations()) < (run.read_settings().n_timesteps or 0):
-        start = ["--env", env, "--seed", str(seed), "-f", str(root)]
+        start = ["--env", env, "--seed", str(seed), "-f", str(root), *flags]
         with contextlib.redirect_stdout(sys.stderr):  # the caller's output stays a clean table
             status = main(["train", *(["--resume", str(run.path)] if run else start)])
         if status:

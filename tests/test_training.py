@@ -14,13 +14,16 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from cgrl import Policy
 from cgrl.cli import main
-from cgrl.training.algorithms import ALGORITHMS
+from cgrl.training.algorithms import ALGORITHMS, find_algorithm
 from cgrl.training.run_folder import RunFolder
 from cgrl_env.reward import TERMS
+from cgrl_env.search.models.network import forward
+from cgrl_env.search.steering import INPUTS
 from support import ROOT, python
 
-SHORT = ["--env", "synthetic", "--budget", "8", "--portfolio", "0"]
-TINY = ["--env", "synthetic", "--budget", "3", "--portfolio", "0", "-n", "64"]
+SHORT = ["--env", "synthetic", "--budget", "8", "--experience", "none"]
+TINY = ["--env", "synthetic", "--budget", "3", "--experience", "none", "-n", "64"]
+PIT = ["--env", f"{ROOT / 'tests/scripts/pits.py'}:Pit", "--budget", "2"]
 
 
 @pytest.fixture(autouse=True)
@@ -33,22 +36,45 @@ def train(*arguments):
     return max(map(RunFolder, ROOT.cwd().glob("logs/*/*")), key=lambda r: r.path.stat().st_mtime)
 
 
-@pytest.mark.parametrize("algo", ALGORITHMS)
+@pytest.mark.parametrize("algo", [*ALGORITHMS, "sb3_contrib:TRPO", "sb3_contrib:TQC"])
 def test_each_algorithm_learns_and_exports_its_deterministic_action(algo):
-    steps = 32_000 if algo in ("ppo", "a2c") else 14_000
-    run = train(*SHORT, "--algo", algo, "-n", steps, "--eval-freq", steps // 2)
+    run = train(*PIT, "--algo", algo, "-n", 3200)
     regrets = list(run.read_validations().values())
     assert regrets[-1] < 0.7 * regrets[0]
 
-    model, policy = ALGORITHMS[algo].load(run.model), Policy.load(run.policy)
+    model, policy = find_algorithm(algo).load(run.model), Policy.load(run.policy)
+    inputs = np.random.default_rng(0).uniform(-1, 1, (200, INPUTS)).astype("f4")
+    expected = model.predict(inputs, deterministic=True)[0]
+    assert forward(policy.layers, inputs).clip(-1, 1) == pytest.approx(expected, abs=1e-5)
+
+
+def test_ppo_learns_centers_on_the_old_observation():
+    run = train(*SHORT, "--env-version", 0, "--portfolio", 0, "-n", 32_000)
+    regrets = list(run.read_validations().values())
+    assert regrets[-1] < 0.7 * regrets[0]
+    model, policy = PPO.load(run.model), Policy.load(run.policy)
     observations = np.random.default_rng(0).uniform(-1, 1, (200, *model.observation_space.shape))
     expected = model.predict(observations.astype("f4"), deterministic=True)[0]
     assert policy(observations.astype("f4")) == pytest.approx((expected + 1) / 2, abs=1e-5)
 
 
+def test_a_recurrent_agent_learns_and_is_scored_from_its_model(capsys):
+    network = "policy_kwargs=dict(lstm_hidden_size=8)"
+    run = train(
+        *PIT, "--algo", "sb3_contrib:RecurrentPPO", "-n", 3200, "--hyperparameters", network
+    )
+    regrets = list(run.read_validations().values())
+    assert regrets[-1] < 0.7 * regrets[0]
+    assert not Policy.load(run.policy).horizon
+    named = capsys.readouterr().out.split()[-1]
+    options = ["--methods", "cgrl", "--budget", "1", "--seeds", "1", "-j", "1"]
+    assert main(["evaluate", *PIT[:2], "--policy", named, *options]) == 0
+    assert pd.read_csv("results/Pit_1/evaluations.csv")["regret"].item() < 0.7 * regrets[0]
+
+
 def test_a_run_has_its_settings_and_curves_and_is_what_evaluate_scores(capsys):
     run = train(
-        *("--env", "synthetic", "--budget", 10, "-n", 3200, "--seed", 3),
+        *("--env", "synthetic", "--budget", 10, "-n", 1600, "--seed", 3),
         *("--hyperparameters", "learning_rate=1e-4", "policy_kwargs={'net_arch': [40]}"),
         *("--search", "trees=5", "--reward", "near_best=0.2"),
     )
@@ -59,7 +85,11 @@ def test_a_run_has_its_settings_and_curves_and_is_what_evaluate_scores(capsys):
     curves = EventAccumulator(str(run.path)).Reload().Tags()["scalars"]
     kinds = ("center", "local", "elite", "random", "mutation")
     expected = [*(f"reward/{term}" for term in TERMS), *(f"picked/{kind}" for kind in kinds)]
-    assert {"rollout/ep_rew_mean", "validation/regret", *expected} <= set(curves)
+    assert {"rollout/ep_rew_mean", "validation/regret", "offer/winner", *expected} <= set(curves)
+    beside = EventAccumulator(str(run.path / "without-centers")).Reload()
+    control = beside.Scalars("validation/regret")
+    assert [point.step for point in control] == list(run.read_validations())
+    assert f"Without centers: {control[0].value:.2f}" in capsys.readouterr().out
 
     assert main(["evaluate", "--budget", "10", "--seeds", "1", "-j", "1"]) == 0
     assert str(run.policy.relative_to(ROOT.cwd())) in capsys.readouterr().out
@@ -99,13 +129,18 @@ def test_ctrl_c_saves_and_the_run_resumes(algo):
 
 def test_the_best_checkpoint_is_kept_and_no_run_takes_anothers_folder():
     wild = ["--hyperparameters", "learning_rate=3.0", "n_steps=25"]
-    run = train("--env", "synthetic", "--budget", 8, "-n", 800, *wild)
+    run = train(*SHORT, "--env-version", 0, "-n", 800, *wild)
     regrets = run.read_validations()
     assert regrets[0] < regrets[800]
     assert PPO.load(run.model).num_timesteps == 0
     before = run.policy.read_bytes()
     assert train(*SHORT, "-n", 1).path.name == "synthetic_2"
     assert run.policy.read_bytes() == before
+
+
+def test_training_can_start_from_the_portfolio():
+    starts = [train(*PIT, "-n", 1, "--portfolio", size).read_validations()[0] for size in (0, 2)]
+    assert starts[1] < 0.7 * starts[0]
 
 
 def test_the_online_mode_learns_within_one_episode():
@@ -135,6 +170,10 @@ def test_the_online_mode_learns_within_one_episode():
         ("--algo td3 --hyperparameters gradient_steps=0", "gradient_steps must be"),
         ("--algo sac -n 900 --hyperparameters learning_starts=900", "-n must be above"),
         ("--algo dqn", "'dqn'. Choose from: ppo, a2c"),
+        ("--algo json:JSONDecoder", "isn't a subclass"),
+        ("--algo sb3_contrib:RecurrentPPO --portfolio 2", "use --portfolio 0"),
+        ("--experience priors", "Did you mean 'prior'"),
+        ("--env-version 2", "env_version must be"),
         ("-n many", "many"),
         ("--resume nowhere", "nowhere isn't a whole run folder"),
     ],

@@ -9,7 +9,7 @@ from cgrl_env.search.observation import BELIEFS, INCUMBENT, Observation, observa
 from cgrl_env.search.offers import OFFERS
 
 INPUTS, OUTPUTS = INCUMBENT + BELIEFS, len(OFFERS) + 1
-_HEAD_START = 0.15 * np.eye(len(OFFERS))[0]  # so that outputs near 0 leave the search as it is
+_HEAD_START = 0.3 * np.eye(len(OFFERS))[0]  # so that outputs near 0 leave the search as it is
 _LEAST_MOVE = 0.5  # below this an offer is taken exactly, so noise can't push it off its ridge
 
 

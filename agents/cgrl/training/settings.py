@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from cgrl_env.errors import InputError, require_count, require_known
-from cgrl_env.reward import reward_weights
+from cgrl_env.reward import TERMS, reward_weights
 from cgrl_env.search import search_settings
 from cgrl_env.search.observation import OPENING
 from cgrl_env.tasks.experience import EXPERIENCES
@@ -39,22 +39,32 @@ HYPERPARAMETERS: dict[str, dict[str, Any]] = {
     "td3": _OFF_POLICY,
     "ddpg": _OFF_POLICY,
 }
-# On -v1 a step costs ten times as much, and there is far less to learn: which offer to take.
-_STEERING_ON_POLICY = {"policy_kwargs": {"log_std_init": -0.7, "net_arch": [64, 64]}}
+# On -v1 a step costs ten times as much, and there is far less to learn: which offer to take. A
+# linear actor with weight decay keeps to the usual offer wherever the reward is only noise.
+_LINEAR = {"net_arch": {"pi": [], "vf": [32]}, "log_std_init": -0.7}
 _STEERING: dict[str, dict[str, Any]] = {
-    "ppo": {**_STEERING_ON_POLICY, "n_steps": 50, "batch_size": 200},
-    "a2c": _STEERING_ON_POLICY,
+    "ppo": {
+        "learning_rate": 3e-3,
+        "gae_lambda": 0.7,
+        "n_steps": 50,
+        "batch_size": 200,
+        "policy_kwargs": _LINEAR | {"optimizer_kwargs": {"weight_decay": 0.02}},
+    },
+    "a2c": {"learning_rate": 3e-3, "gae_lambda": 0.7, "policy_kwargs": _LINEAR},
 }
+# The other terms pay for single losses. They add noise, and favour the safe offer.
+_STEERING_REWARD = dict.fromkeys(TERMS, 0.0) | {"improvement": 1.0}
 ON_POLICY = ("ppo", "a2c")
 # A policy that starts from a portfolio is near a sharp optimum, which large steps would lose.
 _FINE_TUNING_RATE, _FINE_TUNING_LOG_STD = 1e-4, -2.3
-_STEPS, _VALIDATIONS = 24_000, 4
+_STEPS, _VALIDATIONS = 12_800, 2
 _RECORDED_STEPS = 8_000  # models of a few studies are soon learned, and are trained on four times
+_MOST_BETWEEN_VALIDATIONS = 16_000
 _V0_STEPS, _V0_OFF_POLICY_STEPS = 160_000, 48_000
 
 TRAINING_SEARCH: dict[int, dict[str, Any]] = {
     0: {"pool_size": 32, "trees": 12, "refinements": 0},
-    1: {"trees": 12},
+    1: {"trees": 12, "refinements": 2},
 }
 """For each version of the environment: lighter than the search that validates and uses the policy.
 What is learned carries over."""
@@ -73,10 +83,10 @@ class TrainingSettings:
     )
     algo: str = _setting("ppo", "ppo, a2c, sac, td3, ddpg, or any SB3 algorithm as module:Class")
     seed: int = _setting(0, "seed of the whole run")
-    n_timesteps: int | None = _setting(None, "steps to train for (default: 24,000)", "-n")
+    n_timesteps: int | None = _setting(None, "steps to train for (default: 12,800)", "-n")
     budget: int = _setting(25, "evaluations in the longest episode")
     n_envs: int = _setting(16, "episodes that run side by side")
-    eval_freq: int | None = _setting(None, "steps between validations (default: a quarter of -n)")
+    eval_freq: int | None = _setting(None, "steps between validations (default: 6,400 to 16,000)")
     portfolio: int | None = _setting(
         None, "start by imitating a greedy portfolio of this size (default: 0)"
     )
@@ -143,12 +153,13 @@ class TrainingSettings:
         return replace(
             self,
             n_timesteps=steps,
-            eval_freq=self.eval_freq or max(steps, usual) // _VALIDATIONS,
+            eval_freq=self.eval_freq
+            or min(max(steps, usual) // _VALIDATIONS, _MOST_BETWEEN_VALIDATIONS),
             portfolio=portfolio,
             env_version=version,
             hyperparameters=defaults | self.hyperparameters | {"policy_kwargs": network},
             search=({} if version else {"initial_design": portfolio or 4}) | self.search,
-            reward=vars(reward_weights(**self.reward)),
+            reward=vars(reward_weights(**(_STEERING_REWARD if version else {}) | self.reward)),
         )
 
     @property

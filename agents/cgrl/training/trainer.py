@@ -32,7 +32,7 @@ from cgrl_env.search.models.prior import Prior
 from cgrl_env.tasks import Task
 from cgrl_env.tasks.experience import Experience, experience_of
 
-_EPISODE_SHARES = (1.0, 0.6, 0.4)  # of the budget; the first steps matter most, for any budget
+_EPISODE_SHARES = (0.4, 1.0, 0.6)  # of the budget; the first steps matter most, for any budget
 _LOG_EVERY = 1_600
 
 

@@ -28,4 +28,4 @@ def regret_curves(
             point = search.suggest().point
             search.finish(search.start(point), float(task.losses(instance, point[None])[0]))
             curve[step] = task.scale(instance).regret(search.ranking.best_loss)
-    return np.nan_to_num(curves, posinf=_NOTHING_FOUND)
+    return np.nan_to_num(np.minimum(curves, task.max_regret), posinf=_NOTHING_FOUND)
