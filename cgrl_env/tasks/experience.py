@@ -51,8 +51,10 @@ def experience_of(task: Task, kind: str = "all", unseen: str | None = None) -> E
     """
     require_known("experience", kind, EXPERIENCES)
     instances = list(task.splits.get("train", ()))[:MAX_TASKS]
-    if unseen in instances:
-        del instances[instances.index(unseen) % FOLDS :: FOLDS]
+    origins = list(dict.fromkeys(map(task.origin, instances)))
+    if unseen is not None and task.origin(unseen) in origins:
+        fold = origins[origins.index(task.origin(unseen)) % FOLDS :: FOLDS]
+        instances = [instance for instance in instances if task.origin(instance) not in fold]
     # Learning takes thousands of evaluations. A family that can't even survey its scale has none.
     if kind == "none" or not instances or task.has_moving_scale:
         return Experience(task.space)
