@@ -25,13 +25,15 @@ _LORA = {
 }
 
 
-def _make(name: str, **settings: Any) -> Any:
+def _make(name: str, version: int = 0, **settings: Any) -> Any:
     settings = {"trees": 80} | settings
     settings |= {"records": random_records(10, 100)} if name == "recorded" else {}
-    env = gym.make(f"cgrl_env:cgrl/{name}-v0", budget=_EPISODE, center="incumbent", **settings)
+    env = gym.make(f"cgrl_env:cgrl/{name}-v{version}", budget=_EPISODE, center="incumbent", **settings)
     env.unwrapped.instances = env.unwrapped.instances[:2]
     for instance in env.unwrapped.instances:
-        env.unwrapped.task.scale(instance)  # a survey is paid once, however long training is
+        # A survey and a fold's experience are paid once, however long training is.
+        env.unwrapped.task.scale(instance)
+        env.reset(options={"instance": instance})
     return env
 
 
@@ -76,6 +78,7 @@ def environment_rows() -> Iterator[Row]:
             peer = partial(ours, surrogate="sklearn")
             yield Row(f"`step`, {name}, {preset}", ours, "scikit-learn's forest", peer)
     alone = partial(step, "synthetic", preset="default")
+    yield Row("`step`, synthetic, `-v1`", partial(alone, version=1), "`-v0`", alone)
     yield Row("`step`, each of a vector of 16", partial(vector_step, 16), "one alone", alone)
 
 
@@ -87,11 +90,15 @@ def training_step(algo: str, env: str) -> float:
     from cgrl.training.settings import TrainingSettings
     from cgrl.training.trainer import Trainer
     from cgrl_env.tasks import make_task
+    from cgrl_env.tasks.experience import experience_of
 
-    steps = 16_000
+    steps = 6_400
     settings = TrainingSettings(algo=algo, n_timesteps=steps, portfolio=0).resolved()
     if env == "synthetic":
-        trainer = Trainer(settings, make_task(env))
+        task = make_task(env)
+        for unseen in (None, *task.instances("train")):
+            experience_of(task, unseen=unseen)  # paid once, however long training is
+        trainer = Trainer(settings, task)
         return cpu_seconds(lambda: trainer.train(RunFolder(Path()))) / steps
     model = make_model(algo, make_vec_env(env, settings.n_envs), 0, settings.hyperparameters)
     return cpu_seconds(lambda: model.learn(steps)) / steps
