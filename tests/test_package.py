@@ -83,6 +83,7 @@ def test_an_example_runs(path, tmp_path):
     "page",
     [
         "README.md",
+        "docs/goals.md",
         "docs/tuning.md",
         "docs/environment.md",
         "docs/past-runs.md",

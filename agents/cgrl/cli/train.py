@@ -48,6 +48,10 @@ def run(options: argparse.Namespace) -> int:
         for setting in fields(TrainingSettings)
         if (value := getattr(options, setting.name)) is not None
     }
+    if given.get("env") == "stopping":
+        from cgrl.training.stopping import train_stopping
+
+        return train_stopping(given, options)
     if options.runs and (options.resume or given.setdefault("env", "recorded") != "recorded"):
         raise InputError("--runs goes with --env recorded, in a new run.")
     settings = _resumed(options.resume, given) if options.resume else TrainingSettings(**given)

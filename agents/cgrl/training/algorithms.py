@@ -119,10 +119,15 @@ def export_policy(
     model: BaseAlgorithm, space: Space, opening: int, horizon: int, observation: int = HISTORY
 ) -> Policy:
     """A network that plain arrays can't hold gives a policy with no centers."""
-    if (network := actor(model)) is None:
-        return Policy(space, [], opening=0, horizon=0, observation=observation)
+    if not (layers := actor_layers(model)):
+        opening = horizon = 0
+    return Policy(space, layers, opening, horizon, observation=observation)
+
+
+def actor_layers(model: BaseAlgorithm) -> list[Layer]:
+    """Empty for a network that plain arrays can't hold."""
     layers: list[Layer] = []
-    for module in network.modules():
+    for module in () if (network := actor(model)) is None else network.modules():
         if isinstance(module, nn.Linear):
             weight, bias = (p.detach().cpu().numpy().copy() for p in (module.weight, module.bias))
             layers.append(Layer(weight, bias, "identity"))
@@ -130,7 +135,7 @@ def export_policy(
             if layers[-1].activation != "identity":
                 raise InputError("A network with two activations in a row can't be exported.")
             layers[-1] = layers[-1]._replace(activation=type(module).__name__.lower())
-    return Policy(space, layers, opening, horizon, observation=observation)
+    return layers
 
 
 def save_model(model: BaseAlgorithm, path: Path) -> None:

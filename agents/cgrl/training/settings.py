@@ -79,7 +79,7 @@ class TrainingSettings:
     env: str = _setting(
         "synthetic",
         "synthetic, a real model such as lightgbm, yahpo-<scenario>, recorded, lora-chisiec, "
-        "or your own as file.py:Class",
+        "stopping, or your own as file.py:Class",
     )
     algo: str = _setting("ppo", "ppo, a2c, sac, td3, ddpg, or any SB3 algorithm as module:Class")
     seed: int = _setting(0, "seed of the whole run")
