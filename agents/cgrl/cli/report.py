@@ -1,6 +1,7 @@
 """Write a stored study's report, as one HTML page."""
 
 import argparse
+import gc
 
 from cgrl_env.files import as_path
 
@@ -16,6 +17,11 @@ def run(options: argparse.Namespace) -> int:
     from cgrl.running.result import Result
     from cgrl.running.stored_studies import load_study
 
-    Result.of(load_study(options.storage, options.study_name)).report(options.output)
+    gc.disable()  # a study is millions of objects that all stay, and that it would keep scanning
+    try:
+        Result.of(load_study(options.storage, options.study_name)).report(options.output)
+    finally:
+        gc.freeze()
+        gc.enable()
     print(f"Wrote {options.output}")
     return 0

@@ -48,7 +48,8 @@ def effect(
     axes = _new_axes(*names)
     if isinstance(parameter, Choice):
         _dots(axes, numbers + np.random.default_rng(0).uniform(-0.15, 0.15, len(numbers)), values)
-        axes.plot(modelled.numbers, sign * modelled.losses, "_", color=_LINE, ms=22, mew=2)
+        tried = np.isin(modelled.numbers, numbers)
+        axes.plot(modelled.numbers[tried], sign * modelled.losses[tried], "_", color=_LINE, ms=22)
         places = range(0, len(parameter.labels), -(-len(parameter.labels) // _MAX_TICKS))
         labels = [shown(parameter.labels[place], 16) for place in places]
         slant: Any = {"rotation": 35, "ha": "right"} if len("".join(labels)) > 30 else {}
