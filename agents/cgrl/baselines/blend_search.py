@@ -19,7 +19,9 @@ def blend_search(problem: Problem) -> None:
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     logging.getLogger("flaml").setLevel(logging.ERROR)
     parameters = problem.space.parameters
-    costs = {"cost_attr": "seconds", "cost_budget": problem.seconds} if problem.seconds else {}
+    costs: dict[str, Any] = {}
+    if problem.seconds:
+        costs = {"cost_attr": "seconds", "cost_budget": problem.seconds}
     searcher = BlendSearch(
         metric="loss",
         mode="min",

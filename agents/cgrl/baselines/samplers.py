@@ -13,7 +13,7 @@ from cgrl_env.tasks.fronts import metric_names
 
 def run_sampler(problem: Problem, sampler: optuna.samplers.BaseSampler) -> None:
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    study = optuna.create_study(sampler=sampler, directions=problem.goal.directions)
+    study = optuna.create_study(sampler=sampler, directions=problem.goal.directions)  # type: ignore[arg-type]
     for _ in range(problem.budget):
         trial = study.ask()
         reading = read(problem.goal, problem.measure(suggest_config(trial, problem.space)))

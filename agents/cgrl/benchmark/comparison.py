@@ -131,7 +131,7 @@ class Outcome:
 
     def _curves(self, measure: _Measure, seconds: Floats | None = None) -> Floats:
         """At each step of the budget, or else after so many `seconds`."""
-        curves = np.full(
+        curves: Floats = np.full(
             (len(self._runs), len(self.steps if seconds is None else seconds)), math.nan
         )
         for curve, run in zip(curves, self._runs, strict=True):

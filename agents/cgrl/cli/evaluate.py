@@ -80,8 +80,8 @@ def run(options: argparse.Namespace) -> int:
     names = options.methods or (["cgrl", "cold", "random"] if policies else ["cold", "random"])
     methods = [method for name in names for method in _methods(name, policies)]
     if options.front or options.limit:
-        wanted = {"objectives": tuple(options.front or ()), "limited": options.limit or ""}
-        suite = [replace(instance, **wanted) for instance in suite]
+        objectives, limited = tuple(options.front or ()), options.limit or ""
+        suite = [replace(i, objectives=objectives, limited=limited) for i in suite]
     seconds = None if options.seconds is None else [options.seconds] * len(suite)
     if seconds and options.also_budgets:
         raise InputError("--also-budgets counts evaluations, so it doesn't go with --seconds.")
