@@ -15,7 +15,7 @@ from cgrl_env.search.distance import nearest
 from cgrl_env.search.draws import bell, new_stream, uniform
 from cgrl_env.search.models import covariance
 from cgrl_env.search.models.cold_view import ColdView
-from cgrl_env.search.models.forest import Forest
+from cgrl_env.search.models.forest import MAX_ROWS, Forest
 from cgrl_env.search.models.gaussian_process import GaussianProcess
 from cgrl_env.search.pool import PoolBuilder
 from cgrl_env.search.ranking import Ranking
@@ -83,7 +83,8 @@ def test_the_forest_is_as_accurate_as_scikit_learns(size, start):
     points = np.random.default_rng(0).random((size + 1000, 4))
     targets = np.sin(5 * points[:, 0]) + points[:, 1] ** 2
     ours = grown(points[:size], targets[:size], trees=12, start=start).predict(points[size:])[0]
-    theirs = RandomForestRegressor(12, random_state=0).fit(points[:size], targets[:size])
+    theirs = RandomForestRegressor(12, random_state=0, max_samples=min(size, MAX_ROWS))
+    theirs.fit(points[:size], targets[:size])
     errors = [np.std(p - targets[size:]) for p in (ours, theirs.predict(points[size:]))]
     assert errors[0] < 1.5 * errors[1]
 

@@ -117,7 +117,7 @@ def test_the_sampler_follows_directions_and_constraints():
     study = optuna.create_study(directions=["minimize", "maximize"], sampler=cgrl.CGRLSampler(0))
     study.optimize(objective, 50)
     front = [[a, -b] for a, b in (trial.values for trial in study.best_trials)]
-    assert moocore.hypervolume(front, ref=[0.25, 1]) > 0.9 / 12
+    assert moocore.hypervolume(front, ref=[1, 1]) > 0.9 * (1 / 12 + 3 / 8)  # of the whole front
     assert sum(trial.params["x"] <= 0.25 for trial in study.trials[10:]) > 25
 
 
@@ -181,3 +181,38 @@ def test_trials_far_from_the_front_are_stopped(goal):
     assert sum(trial.state.name == "PRUNED" for trial in result.study.trials) >= 3
     assert all(o.metrics == pytest.approx(trade_off(o.config)) for o in result.front)
     assert volume(result.front) > (0.6 if "limits" not in goal else 0.33)
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("seed", range(12))
+def test_the_front_is_right_whatever_the_values(seed):
+    rng = np.random.default_rng(seed)
+    pools = [[0.0], [0.0, 1.0], [-1e150, 1e-300, 3.0, 1e150], [*rng.normal(size=9), math.nan]]
+    own = {name: pools[rng.integers(4)] for name in "abc"}
+    names, limits = ["a", "b", "c"][: 1 + seed % 3], ["c <= 0.5"] * (seed % 2)
+    space = SPACE if seed < 6 else {"n": cgrl.Int(1, 9), "kind": ["p", "q", "r"]}
+    surrogate = ["blend", "blend", "forest", "none"][seed % 4]
+    options = {"objectives": names, "limits": limits, "cost_budget": 20, "surrogate": surrogate}
+    optimizer, told = cgrl.Optimizer(space, seed=seed, **options), []
+    for _ in range(8):
+        for trial in [optimizer.ask() for _ in range(3)]:
+            told.append({name: rng.choice(pool) for name, pool in own.items()})
+            optimizer.tell(trial, told[-1], cost=rng.choice([0, 1, 1e-9]))
+    rows = [tuple(m[name] for name in names) for m in told if not limits or m["c"] <= 0.5]
+    rows = [row for row in rows if np.isfinite(row).all()]
+    best = {row for row in rows if not any(o != row and np.less_equal(o, row).all() for o in rows)}
+    assert {tuple(o.metrics[name] for name in names) for o in optimizer.front} == best
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_constraints_may_be_infinite_or_come_and_go():
+    def objective(trial):
+        x = trial.suggest_float("x", 0, 1)
+        trial.set_constraint("always", math.inf if x < 0.3 else -math.inf if x > 0.9 else 0.5 - x)
+        if trial.number % 3 == 2:
+            trial.set_constraint("sometimes", -1)
+        return x
+
+    study = optuna.create_study(sampler=cgrl.CGRLSampler(0))
+    study.optimize(objective, 30)
+    assert 0.5 <= study.best_value < 0.53

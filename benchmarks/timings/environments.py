@@ -28,7 +28,9 @@ _LORA = {
 def _make(name: str, version: int = 0, **settings: Any) -> Any:
     settings = {"trees": 80} | settings
     settings |= {"records": random_records(10, 100)} if name == "recorded" else {}
-    env = gym.make(f"cgrl_env:cgrl/{name}-v{version}", budget=_EPISODE, center="incumbent", **settings)
+    env = gym.make(
+        f"cgrl_env:cgrl/{name}-v{version}", budget=_EPISODE, center="incumbent", **settings
+    )
     env.unwrapped.instances = env.unwrapped.instances[:2]
     for instance in env.unwrapped.instances:
         # A survey and a fold's experience are paid once, however long training is.

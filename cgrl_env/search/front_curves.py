@@ -11,7 +11,7 @@ Curve = Mapping[int, Sequence[float]]
 """The objectives' values at each step."""
 
 _ENOUGH_TRIALS = 3
-_MARGIN = 0.3  # in ranks as a share of the trials, at a curve's start
+_MARGIN = 0.8  # in ranks as a share of the trials, at a curve's start
 _MAX_CURVES = 256
 
 
