@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from cgrl_env.jit import Floats
+from cgrl_env.search.ranking import Ranking
 from cgrl_env.search.surface import Surface
-from cgrl_env.space import Space
+from cgrl_env.space import Config, Space
 
 _MOST_DRAWS, _LEAST_DRAWS = 2_048, 16
 _WORK = 1_000_000  # draws times the square of the parameters, which the time is proportional to
@@ -31,6 +32,14 @@ def importances(space: Space, surfaces: Sequence[Surface]) -> dict[str, float]:
     varies = (space.levels != 1) | (space.levels == 1).all()
     shares = np.mean([row / row.sum() for row in effects or [varies]], axis=0)
     return {space.names[c]: float(shares[c]) for c in np.argsort(-shares, kind="stable")}
+
+
+def importances_of(space: Space, trials: Sequence[tuple[Config, float]]) -> dict[str, float]:
+    """From configurations and their scores, where higher is better. Empty if they can't tell."""
+    points = np.reshape([space.encode(config) for config, _ in trials], (-1, len(space)))
+    losses = np.array([-score if np.isfinite(score) else np.inf for _, score in trials])
+    surface = Surface.of(space, Ranking(points, losses))
+    return importances(space, [surface]) if surface else {}
 
 
 def effect(surface: Surface, column: int) -> Effect:
