@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from cgrl import Choice, Float, InputError, Int
-from support import ROOT, distinct, python
+from support import ROOT, code_of, distinct, python
 
 ray = pytest.importorskip("ray")
 tune = pytest.importorskip("ray.tune")
@@ -196,3 +196,97 @@ def test_results_that_are_missing_or_early_are_not_final_values(tmp_path):
     searcher.on_trial_complete("b", {"loss": None, "training_iteration": 2})
     searcher.on_trial_complete("a", {"loss": 0, "training_iteration": 2}, error=True)
     assert [loss for _, loss in searcher._optimizer.history] == [5, 5, *[float("inf")] * 3]
+
+
+def report(searcher, name, curve, ends=True):
+    """As Tune does: a trial that ends by itself has its last result given twice."""
+    results = [result | {"training_iteration": step} for step, result in enumerate(curve, 1)]
+    for result in results if ends else results[:-1]:
+        searcher.on_trial_result(name, result)
+    searcher.on_trial_complete(name, results[-1] | {"done": True})
+
+
+def ended(searcher):
+    return [(t.state.name, t.reading, t.doubt) for t in searcher._optimizer.search.trials.ended]
+
+
+def restored(searcher, path, **options):
+    searcher.save(path)
+    (searcher := CGRLSearcher(**options)).restore(path)
+    return searcher
+
+
+def test_a_stopped_trial_never_counts_as_finished_and_keeps_its_doubt(tmp_path):
+    searcher = configured({"x": tune.uniform(0, 1)})
+    for name in ("leader", "laggard", "paused", "cut"):
+        searcher.suggest(name)
+    for name in ("leader", "paused"):
+        searcher.on_trial_result(name, {"loss": 3, "training_iteration": 1})
+    report(searcher, "laggard", [{"loss": 9}], ends=False)  # nobody has got further yet
+    searcher.on_trial_complete("paused")
+    report(searcher, "leader", [{"loss": 3}, {"loss": 2}, {"loss": 1}], ends=False)  # at max_t
+    report(searcher, "cut", [{"loss": 2}, {"loss": 1.5}], ends=False)
+    states, readings, doubts = zip(*ended(searcher), strict=True)
+    assert states == ("STOPPED", "STOPPED", "FINISHED", "STOPPED")
+    assert [reading.values for reading in readings] == [(9,), (3,), (1,), (1.5,)]
+    assert [doubt > 0 for doubt in doubts] == [True, True, False, True]
+    assert ended(restored(searcher, tmp_path / "state")) == ended(searcher)
+
+
+def test_lists_of_metrics_and_limits_are_searched_across_a_checkpoint(tmp_path):
+    goal = {"metric": ["size", "score", "note"], "mode": ["min", "max", "obs"]}
+    searcher = CGRLSearcher(seed=0, limits=["size >= 0.2"], **goal)
+    space = {"x": tune.uniform(0, 1), "waste": tune.uniform(0, 1)}
+    searcher.set_search_properties("score", "max", space, num_samples=40)
+    configs = []
+    for name in map(str, range(40)):
+        configs.append(config := searcher.suggest(name))
+        curve = [{"size": config["x"], "score": config["x"] - config["waste"]}] * 2
+        if name == "15":
+            before = ended(searcher)
+            searcher = restored(searcher, tmp_path / "state", **goal)
+            assert ended(searcher) == before
+        is_cut = name in ("0", "7")
+        if name == "0":
+            searcher.on_trial_result(name, curve[0] | {"training_iteration": 1})
+            searcher.on_trial_complete(name)
+        else:
+            report(searcher, name, curve[: 2 - is_cut], ends=not is_cut)
+    assert [i for i, (state, *_) in enumerate(ended(searcher)) if state == "STOPPED"] == [0, 7]
+    late = pd.DataFrame(configs[20:])
+    assert late.waste.median() < 0.05
+    assert late.x.quantile(0.2) > 0.2
+    assert late.x.std() > 0.15
+    with pytest.raises(InputError, match=r"checkpoint has .*'max', 'obs'"):
+        restored(searcher, tmp_path / "state", **goal | {"mode": "min"})
+    for name in ("nan", "missing"):
+        searcher.suggest(name)
+    report(searcher, "nan", [{"size": 1, "score": float("nan")}])
+    assert ended(searcher)[-1][0] == "FAILED"
+    with pytest.raises(InputError, match="'score' is missing"):
+        report(searcher, "missing", [{"size": 1}])
+
+
+@pytest.mark.parametrize(("mode", "message"), [(["min"], "a mode for each"), ("low", "'low'")])
+def test_modes_that_do_not_fit_the_metrics_are_refused(mode, message):
+    with pytest.raises(InputError, match=message):
+        CGRLSearcher(metric=["a", "b"], mode=mode)
+
+
+def test_a_checkpoint_of_version_2_restores():
+    searcher = CGRLSearcher()
+    searcher.restore(ROOT / "tests/data/version-2/searcher.pkl")
+    searcher.on_trial_complete("c", {"loss": 1, "score": 2, "training_iteration": 2})
+    assert [(state, reading) for state, reading, _ in ended(searcher)] == [
+        ("FINISHED", ((2, -5), {"loss <= 4": -2})),
+        ("STOPPED", ((9, -1), {})),
+        ("FINISHED", ((1, -2), {"loss <= 4": -3})),
+    ]
+
+
+def test_the_code_in_the_manual_runs(connected, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    exec(code_of("docs/ray.md"), names)
+    assert not names["results"].errors
+    assert [state for state, *_ in ended(names["searcher"])] == ["FINISHED"] * 8

@@ -4,19 +4,18 @@ import inspect
 import math
 import pickle
 from collections import deque
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from cgrl.advice.policy import Policy
 from cgrl.advice.sources import AUTO, PolicySource, as_advice
+from cgrl.integrations.ray.history import History, goal_of
 from cgrl.optimizer import Optimizer
 from cgrl.spaces import as_space
 from cgrl_env.errors import InputError, require_extra
 from cgrl_env.files import Migrations, as_path, format_header, replacing, require_format
-from cgrl_env.search.metrics import as_number
-from cgrl_env.search.stopping import FinishedCurves
-from cgrl_env.search.trials import Measurement, State, Trial
 from cgrl_env.space import Choice, Float, Int, Parameter, Space
 
 require_extra("ray", "CGRLSearcher", "ray")
@@ -28,12 +27,6 @@ from ray.tune.search import Searcher, sample  # noqa: E402
 from ray.tune.search.variant_generator import assign_value, parse_spec_vars  # noqa: E402
 
 FORMAT_VERSION = 2
-_MIGRATIONS: Migrations = {
-    1: lambda state: (
-        state | {"options": {n: v for n, v in state["options"].items() if n != "cold_check"}}
-    )
-}
-_STEP = "training_iteration"
 
 
 class CGRLSearcher(Searcher):
@@ -41,31 +34,32 @@ class CGRLSearcher(Searcher):
 
     Args:
         space: any space that `cgrl.Optimizer` takes. By default, the domains in `param_space`.
-        metric, mode: by default, those of the `TuneConfig`.
-        seed, policy, settings: as for `cgrl.Optimizer`.
+        metric, mode: by default, those of the `TuneConfig`. For several objectives, give the
+            searcher a list of each.
+        seed, policy, limits, settings: as for `cgrl.Optimizer`.
     """
 
     def __init__(
         self,
         space: Any = None,
-        metric: str | None = None,
-        mode: str | None = None,
+        metric: str | Sequence[str] | None = None,
+        mode: str | Sequence[str] | None = None,
         *,
         seed: int | None = None,
         policy: PolicySource | None = AUTO,
+        limits: Iterable[str] = (),
         **settings: Any,
     ) -> None:
-        if isinstance(metric, list | tuple):
-            raise InputError(f"CGRL optimises one metric, not {metric}.")
-        super().__init__(metric, mode)
+        super().__init__()  # `goal_of` checks the metric and the mode, and names what is wrong
+        self._metric: Any = list(metric) if isinstance(metric, tuple) else metric
+        self._mode: Any = list(mode) if isinstance(mode, tuple) else mode
+        self._limits = [limits] if isinstance(limits, str) else list(limits)
         self._space = None if space is None else as_space(space)
         self._options = {"seed": seed, "policy": as_advice(policy), **settings}
         self._budget: int | None = None
-        self._optimizer = self._new_optimizer()
+        self._begin()
         self._paths: dict[str, tuple[Any, ...]] = {}
         self._template: dict[str, Any] = {}
-        self._running: dict[str, Trial] = {}
-        self._longest = 0
         self._started = False
 
     def set_search_properties(
@@ -89,7 +83,7 @@ class CGRLSearcher(Searcher):
         budget = spec.get("num_samples", -1)
         # Tune writes "no limit" as -1, or as the largest integer.
         self._budget = budget if 0 < budget < 2**31 else None
-        self._optimizer = self._new_optimizer()
+        self._begin()
         return True
 
     def suggest(self, trial_id: str) -> Any:
@@ -100,13 +94,13 @@ class CGRLSearcher(Searcher):
             )
         if self._optimizer is None:
             raise InputError("Give the searcher a space, or put Tune's domains in param_space.")
-        if not self._metric or not self._mode:
+        if self._history is None:
             raise InputError("Give the TuneConfig, or the searcher, a metric and a mode.")
         self._started = True
         trial = self._optimizer.ask()
         if trial.is_repeat:
             return Searcher.FINISHED
-        self._running[trial_id] = self._optimizer.search.trials.pending[trial.number]
+        self._history.running[trial_id] = self._history.start(trial.number, trial.config)
         if not self._paths:
             return dict(trial.config)
         config = {path[0]: _copy(self._template[path[0]]) for path in self._paths.values()}
@@ -115,47 +109,15 @@ class CGRLSearcher(Searcher):
         return config
 
     def on_trial_result(self, trial_id: str, result: dict[str, Any]) -> None:
-        if trial_id in self._running:
-            self._measure(self._running[trial_id], result)
+        if self._history and (running := self._history.running.get(trial_id)):
+            self._history.report(running, result)
 
     def on_trial_complete(
         self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False
     ) -> None:
-        if self._optimizer is None or trial_id not in self._running:
-            return
-        trial, search = self._running.pop(trial_id), self._optimizer.search
-        is_final = False  # Tune gives no result for a trial that is stopped while it is paused
-        if result:
-            is_final = self._has_finished(trial, result, search.curves)
-            self._measure(trial, result)
-        step, loss = trial.measurements[-1] if trial.measurements else (0, math.nan)
-        if error or is_final or not math.isfinite(loss):
-            search.finish(trial, math.nan if error else loss)
-        elif step < self._longest:
-            search.stop(trial, was_pruned=False)
-        else:
-            trial.measurements.clear()  # it got furthest, but its curve has no end to judge by
-            search.finish(trial, loss)
-
-    def _measure(self, trial: Trial, result: dict[str, Any]) -> None:
-        step = result.get(_STEP, 0)
-        while trial.measurements and trial.measurements[-1].fidelity >= step:
-            trial.measurements.pop()  # reported again, or restored from a checkpoint
-        trial.measurements.append(Measurement(step, self._loss(result)))
-        self._longest = max(self._longest, step)
-
-    def _has_finished(self, trial: Trial, result: dict[str, Any], curves: FinishedCurves) -> bool:
-        """Whether a trial reached its own end, or else a scheduler cut it short."""
-        step, done = result.get(_STEP, 0), result.get("done")
-        if type(_run_arguments().get("scheduler")) is FIFOScheduler:
-            return True
-        # Tune withholds from `on_trial_result` the result on which it stops a trial.
-        if step in dict(trial.measurements):
-            return done is not False
-        # It sets `done` for a scheduler as a trainable does, but a scheduler stops only laggards.
-        return step >= self._longest or bool(
-            done and curves.leads(Measurement(step, self._loss(result)))
-        )
+        if self._history and (running := self._history.running.pop(trial_id, None)):
+            is_scheduled = type(_run_arguments().get("scheduler")) is not FIFOScheduler
+            self._history.complete(running, result, error, is_scheduled)
 
     def save_to_dir(self, checkpoint_dir: str, session_str: str = "default") -> None:
         super().save_to_dir(str(as_path(checkpoint_dir)), session_str)
@@ -165,28 +127,20 @@ class CGRLSearcher(Searcher):
 
     def save(self, checkpoint_path: str) -> None:
         """Only public objects and plain values, so that a later release can restore it."""
-        optimizer = self._optimizer
-        ended = optimizer.search.trials.ended if optimizer else []
+        history = self._history
+        running = history.running if history else {}
         state = {
             "metric": self._metric,
             "mode": self._mode,
+            "limits": self._limits,
             "budget": self._budget,
             "space": self._space,
             "options": self._options,
             "paths": self._paths,
             "template": self._template,
-            "history": optimizer.history if optimizer else [],
-            "running": {
-                key: (optimizer.space.decode(trial.point), dict(trial.measurements))
-                for key, trial in self._running.items()
-                if optimizer
-            },
-            "curves": [
-                (dict(trial.measurements), trial.value)
-                for trial in ended
-                if trial.state is State.FINISHED and trial.measurements
-            ],
-            "longest": self._longest,
+            "ended": history.ended if history else [],
+            "running": {key: (own.config, own.curve) for key, own in running.items()},
+            "longest": history.longest if history else 0,
         }
         with replacing(as_path(checkpoint_path)) as file:
             cloudpickle.dump(format_header("searcher", FORMAT_VERSION) | state, file)
@@ -197,32 +151,61 @@ class CGRLSearcher(Searcher):
             state = require_format(
                 _Unpickler(file).load(), "searcher", FORMAT_VERSION, checkpoint_path, _MIGRATIONS
             )
+        self._require_same_goal(state)
         self._metric, self._mode, self._budget = state["metric"], state["mode"], state["budget"]
-        self._space, self._options = state["space"], state["options"]
+        self._space, self._options, self._limits = state["space"], state["options"], state["limits"]
         self._paths, self._template = state["paths"], state["template"]
-        self._running, self._longest = {}, state["longest"]
-        self._optimizer = self._new_optimizer()
-        self._started = bool(state["history"] or state["running"])
-        if optimizer := self._optimizer:
+        self._begin()
+        self._started = bool(state["ended"] or state["running"])
+        if history := self._history:
+            for ended in state["ended"]:
+                history.replay(ended)
+            history.running = {key: history.resume(*own) for key, own in state["running"].items()}
+            history.longest = state["longest"]
 
-            def resume(config: dict[str, Any], curve: dict[int, float]) -> Trial:
-                trial = optimizer.search.trials.pending[optimizer.reserve(config).number]
-                trial.measurements += map(Measurement._make, sorted(curve.items()))
-                return trial
+    def _require_same_goal(self, state: dict[str, Any]) -> None:
+        now, then = (self._metric, self._mode), (state["metric"], state["mode"])
+        if all(now + then) and goal_of(*now) != goal_of(*then):
+            raise InputError(f"The checkpoint has the metric and mode {then}, not {now}.")
+        if self._limits and set(self._limits) != set(state["limits"]):
+            raise InputError(
+                f"The checkpoint has the limits {state['limits']}, not {self._limits}."
+            )
 
-            curves = deque(entry for entry in state["curves"] if math.isfinite(entry[1]))
-            for config, loss in state["history"]:
-                curve = curves.popleft()[0] if curves and curves[0][1] == loss else {}
-                optimizer.search.finish(resume(config, curve), loss)
-            self._running = {key: resume(*entry) for key, entry in state["running"].items()}
+    def _begin(self) -> None:
+        """Tune may yet give the space, the metric or the mode."""
+        is_known = self._metric and self._mode
+        goal = goal_of(self._metric, self._mode, self._limits) if is_known else None
+        self._optimizer: Optimizer | None = None
+        self._history: History | None = None
+        if self._space:
+            named: dict[str, Any] = (
+                {"objectives": goal.names, "limits": self._limits} if goal else {}
+            )
+            self._optimizer = Optimizer(self._space, self._budget, **named, **self._options)
+            self._history = History(self._optimizer, goal) if goal else None
 
-    def _new_optimizer(self) -> Optimizer | None:
-        return Optimizer(self._space, self._budget, **self._options) if self._space else None
 
-    def _loss(self, result: dict[str, Any]) -> float:
-        value = result.get(self.metric)
-        number = math.nan if value is None else as_number(value)
-        return -number if self._mode == "max" else number
+def _from_version_1(state: dict[str, Any]) -> dict[str, Any]:
+    """It kept the curves of finished trials apart, and didn't say which trials were stopped."""
+
+    def losses(curve: dict[int, float]) -> dict[int, tuple[float]]:
+        return {step: (loss,) for step, loss in sorted(curve.items())}
+
+    curves, ended = deque(entry for entry in state["curves"] if math.isfinite(entry[1])), []
+    for config, loss in state["history"]:
+        curve = curves.popleft()[0] if curves and curves[0][1] == loss else {}
+        outcome = {"losses": (loss,), "constraints": {}, "was_stopped": False}
+        ended.append({"config": config, "curve": losses(curve)} | outcome)
+    return state | {
+        "options": {name: v for name, v in state["options"].items() if name != "cold_check"},
+        "limits": [],
+        "ended": ended,
+        "running": {key: (own[0], losses(own[1])) for key, own in state["running"].items()},
+    }
+
+
+_MIGRATIONS: Migrations = {1: _from_version_1}
 
 
 class _Unpickler(pickle.Unpickler):
