@@ -1,20 +1,31 @@
 """All that we need of scikit-learn's private names. A new release can break this file alone."""
 
-import math
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from numbers import Integral, Real
 from typing import Any
 
+import numpy as np
 from sklearn.exceptions import FitFailedWarning
 from sklearn.model_selection import RandomizedSearchCV, check_cv
+from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.validation import _num_samples
 
+from cgrl.integrations.sklearn.rounds import Folds
 from cgrl_env.space import Config
 
 Fit = dict[str, Any] | ValueError
 """scikit-learn's record of one candidate on one fold, or its error if all of a batch failed."""
-Evaluate = Callable[[list[Config]], list[list[Fit]]]
+Evaluate = Callable[[list[Config], Folds], list[list[Fit]]]
 """Fits a batch of candidates, and returns each one's folds."""
 Candidate = tuple[Config, list[Fit]]
+Columns = dict[str, Any]
+
+TIMES = ("fit_time", "score_time")
+ON_FRONT = "on_front"
+_AMOUNT = Interval(Integral, 1, None, closed="left")
+
+count_rows = _num_samples
 
 
 class BatchSearchCV(RandomizedSearchCV):
@@ -25,10 +36,18 @@ class BatchSearchCV(RandomizedSearchCV):
         "policy": "no_validation",
         "storage": "no_validation",
         "study_name": [str, None],
+        "objectives": [str, list, tuple, dict, None],
+        "resource": [str, None],
+        "min_resources": [_AMOUNT, StrOptions({"auto", "exhaust", "smallest"})],
+        "max_resources": [_AMOUNT, StrOptions({"auto"})],
+        "factor": [Interval(Real, 1, None, closed="neither")],
+        "aggressive_elimination": ["boolean"],
     }
 
-    def _search(self, evaluate: Evaluate, inputs: Any, folds: Any) -> list[Candidate]:
-        """The rows of `cv_results_`. `inputs` is what `fit` was given."""
+    def _search(
+        self, evaluate: Evaluate, inputs: Any, folds: Folds
+    ) -> tuple[list[Candidate], Columns]:
+        """The rows of `cv_results_`, and more columns for it. `inputs` is what `fit` was given."""
         raise NotImplementedError
 
     def fit(self, X: Any, y: Any = None, **params: Any) -> Any:
@@ -47,37 +66,49 @@ class BatchSearchCV(RandomizedSearchCV):
     def _run_search(self, evaluate_candidates: Callable[..., Any], *, callback_ctx: Any) -> None:
         context = callback_ctx.subcontext(task_name="search", max_subtasks=None)
         context.call_on_fit_task_begin(estimator=self)
-        splits, results = self.n_splits_, None
+        results: Any = None
 
-        def evaluate(batch: list[Config]) -> list[list[Fit]]:
+        def evaluate(batch: list[Config], folds: Folds) -> list[list[Fit]]:
             nonlocal results
+            splits = len(folds)
             try:
-                results = self._evaluate(evaluate_candidates, batch, context)
+                results = self._evaluate(evaluate_candidates, batch, folds, context)
             except ValueError as error:
                 if self.error_score == "raise" or "fits failed." not in str(error):
                     raise
                 return [[error] * splits for _ in batch]
             fits = results["fits"][-len(batch) * splits :]
+            if isinstance(scores := fits[0]["test_scores"], dict):
+                self._check_refit_for_multimetric(scores)
             return [fits[start : start + splits] for start in range(0, len(fits), splits)]
 
-        rows = self._search(evaluate, self._inputs, self._folds)
+        rows, columns = self._search(evaluate, self._inputs, self._folds)
         records = self._with_failures([fit for _, fits in rows for fit in fits])
         if results is None:
-            # All came from the storage, but the base class needs one evaluation of its own.
-            again = next(params for params, fits in rows if not all(map(_has_failed, fits)))
-            results = self._evaluate(evaluate_candidates, [again], context)
+            # All came from the storage, but the base class needs one fit of its own.
+            again, fold = next(
+                (params, fold)
+                for params, fits in rows
+                for fold, fit in zip(self._folds, fits, strict=True)
+                if not _has_failed(fit)
+            )
+            results = self._evaluate(evaluate_candidates, [again], [fold], context)
         context.call_on_fit_task_end(estimator=self)
+        table = super()._format_results([p for p, _ in rows], self.n_splits_, records, columns)
         results.clear()
-        results.update(super()._format_results([params for params, _ in rows], splits, records))
+        results.update(table)
 
-    def _evaluate(self, evaluate: Any, batch: list[Config], parent: Any) -> Any:
+    def _evaluate(self, evaluate: Any, batch: list[Config], folds: Folds, parent: Any) -> Any:
         context = parent.subcontext(
-            task_name="batch", max_subtasks=len(batch) * self.n_splits_, sequential_subtasks=False
+            task_name="batch", max_subtasks=len(batch) * len(folds), sequential_subtasks=False
         )
         context.call_on_fit_task_begin(estimator=self)
+        splits: int = self.n_splits_
+        self.n_splits_: int = len(folds)  # `evaluate` insists on as many folds
         try:
-            return evaluate(batch, cv=check_cv(self._folds), callback_ctx=context)
+            return evaluate(batch, cv=check_cv(folds), callback_ctx=context)
         finally:
+            self.n_splits_ = splits
             context.call_on_fit_task_end(estimator=self)
 
     def _format_results(self, candidates: Any, n_splits: int, out: list[Fit], more: Any) -> Any:
@@ -85,15 +116,18 @@ class BatchSearchCV(RandomizedSearchCV):
         # last of these dicts once, and with the batches in which every fit failed too.
         return {"fits": out}
 
-    def _score(self, fit: Fit) -> float:
-        """The score that the search follows, or NaN if the fit failed."""
-        if isinstance(fit, ValueError) or _has_failed(fit):
-            return math.nan
-        score = fit["test_scores"]
-        if isinstance(score, dict):
-            self._check_refit_for_multimetric(score)
-            score = score[self.refit if isinstance(self.refit, str) else next(iter(score))]
-        return float(score)
+    def _means(self, rows: list[Candidate], columns: Columns) -> Columns:
+        """A table like `cv_results_`, for rows that differ in their number of folds."""
+        records = iter(self._with_failures([fit for _, fits in rows for fit in fits]))
+        means = [_mean([next(records) | {"fit_error": None} for _ in fits]) for _, fits in rows]
+        table = super()._format_results([params for params, _ in rows], 1, means, columns)
+        return {k: v for k, v in table.items() if not k.startswith(("split0_", "std_", "rank_"))}
+
+    @staticmethod
+    def _select_best_index(refit: Any, refit_metric: str, results: Columns) -> Any:
+        if callable(refit) or ON_FRONT not in results:
+            return RandomizedSearchCV._select_best_index(refit, refit_metric, results)
+        return np.lexsort((results[f"rank_test_{refit_metric}"], ~results[ON_FRONT]))[0]
 
     def _with_failures(self, fits: list[Fit]) -> list[Any]:
         """Apply `error_score` as if all candidates had been evaluated in one call."""
@@ -117,6 +151,16 @@ class BatchSearchCV(RandomizedSearchCV):
             for key in records[0]
         }
         return [failure if isinstance(fit, ValueError) else fit for fit in fits]
+
+
+def metrics_of(fits: Sequence[Any]) -> dict[str, float]:
+    """The mean of each score, and then of the times. Empty if a fit failed."""
+    if any(map(_has_failed, fits)):
+        return {}
+    mean = _mean(list(fits))
+    scores = mean["test_scores"]
+    named = scores if isinstance(scores, dict) else {"score": scores}
+    return {name: float(value) for name, value in (named | {t: mean[t] for t in TIMES}).items()}
 
 
 def mean_fit(repeats: list[Fit]) -> Fit:
