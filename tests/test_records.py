@@ -16,7 +16,7 @@ from sklearn.experimental import enable_halving_search_cv  # noqa: F401
 from sklearn.model_selection import HalvingGridSearchCV, RandomizedSearchCV
 from sklearn.tree import DecisionTreeClassifier
 
-from cgrl import Choice, Float, InputError, Int, read_runs
+from cgrl import Choice, Float, InputError, Int, Optimizer, learn, minimize, read_runs
 from cgrl.cli import main
 from cgrl_env.tasks.recorded.records import Records
 
@@ -143,6 +143,44 @@ def test_studies_are_chosen_by_name_and_unusable_ones_are_named():
     assert read_runs("old.db", studies=["second"]).names == ["second"]
     with pytest.raises(InputError, match="Did you mean 'second'"):
         read_runs("old.db", studies=["secnd"])
+
+
+@pytest.mark.parametrize("source", ["object", "old.db", "old.log", "old.csv"])
+def test_an_objective_is_chosen_by_name_and_a_limit_still_holds(source):
+    def measure(config):
+        return {"size": config["x"], "recall": -abs(config["x"] - 0.9), "heat": config["x"]}
+
+    storage = JournalStorage(JournalFileBackend(source)) if source == "old.log" else "old.db"
+    goal = {"objectives": {"size": "minimize", "recall": "maximize"}, "limits": "heat <= 0.8"}
+    starts = [{"x": x / 10} for x in range(11)]
+    study = minimize(measure, {"x": Float(0, 1)}, 11, start=starts, storage=storage, **goal).study
+    study.trials_dataframe().to_csv("old.csv")
+    source = study if source == "object" else source
+    sizes = np.arange(9) / 10
+    by_size = read_runs(source, score="size", direction="minimize")
+    assert by_size.studies[0].losses == pytest.approx(sizes)
+    by_recall = read_runs(source, score="recall", direction="maximize")
+    assert by_recall.studies[0].losses == pytest.approx(0.9 - sizes)
+    assert by_recall.space.names == ["x"]
+    assert "left out 2 infeasible" in by_recall.summary
+    with pytest.raises(InputError, match="recall"):
+        read_runs(source, score="recal")
+
+
+def test_unnamed_objectives_go_by_number_and_the_first_serves_if_there_is_nothing_else():
+    def pair(trial):
+        x = trial.suggest_float("x", 0, 1)
+        return abs(x - 0.2), -abs(x - 0.7)
+
+    options = {"directions": ["minimize", "maximize"], "storage": "sqlite:///old.db"}
+    make_study(function=pair, trials=20, **options)
+    first = read_runs("old.db")
+    assert "minimize values_0" in first.summary
+    assert "choose values_0 or values_1 with --score" in first.summary
+    assert main(["train", "--runs", "old.db", "--score", "old.db=values_1"]) == 0
+    for policy, best in [(learn(first), 0.2), ("logs/ppo/recorded_1", 0.7)]:
+        advice = Optimizer({"x": Float(0, 1)}, policy=policy).ask().config
+        assert advice["x"] == pytest.approx(best, abs=0.15)
 
 
 @pytest.mark.parametrize("storage", [None, "sqlite:///old.db"])

@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     add("--runs", "SOURCE", "Optuna storage URLs, and SQLite, journal, CSV and .xlsx files")
     add("--studies", "NAME", "the studies to take from the storages (default: all)")
-    add("--score", "[FILE=]COLUMN", "a table's score column, where its layout doesn't tell")
+    add("--score", "[FILE=]NAME", "a table's score column, or one of a study's objectives")
     add("--direction", "[FILE=]WAY", "minimize or maximize, for tables that don't tell")
     add("--parameters", "COLUMN", "a table's parameter columns, where its layout doesn't tell")
     add("--encoding", "[FILE=]NAME", "a CSV file's encoding, such as cp1252 (default: detect)")

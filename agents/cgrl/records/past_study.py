@@ -72,6 +72,8 @@ class PastStudy:
     """How a table was read, for the summary."""
     stopped: pd.DataFrame = field(default_factory=pd.DataFrame)
     """As `params`, for the trials that were stopped early. Their scores aren't final."""
+    unchosen: str = ""
+    """What to tell the user, if it has several objectives and the first was taken unasked."""
 
     def leave_out(self, rows: Any, reason: str) -> None:
         if rows.any():

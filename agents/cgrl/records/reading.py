@@ -11,9 +11,9 @@ import optuna
 from cgrl.records import merging
 from cgrl.records.mixed import split_as_in
 from cgrl.records.past_study import PastStudy, Skipped
-from cgrl.records.storages import read_database, read_journal, read_study
+from cgrl.records.storages import Wanted, read_database, read_journal, read_study
 from cgrl.records.summary import summarise
-from cgrl.records.tables import PerTable, TableOptions, read_table
+from cgrl.records.tables import PerTable, TableOptions, for_file, read_table
 from cgrl.spaces import as_space
 from cgrl_env.errors import InputError, require_known
 from cgrl_env.files import as_path
@@ -40,7 +40,8 @@ def read_runs(
     Args:
         sources: Optuna studies, storage URLs, and SQLite, journal, CSV and .xlsx files.
         studies: the studies to take from the storages. By default all.
-        score: a table's score column, where its layout doesn't tell. A dict gives one by file.
+        score: a table's score column, where its layout doesn't tell, and the objective to take
+            from a study that has several. A dict gives one by file.
         direction: "minimize" or "maximize", for tables that don't tell. A dict gives one by file.
         parameters: a table's parameter columns. Needed where the table leaves a doubt.
         study_column: a column that splits a table into studies.
@@ -62,12 +63,14 @@ def read_runs(
             if size > MAX_VALUES:
                 raise InputError(f"The trials hold over {MAX_VALUES:,} values, which is the limit.")
     _require_used(studies, options, found)
-    return _merge(found, None if space is None else as_space(space))
+    return _merge(_without_guesses(found), None if space is None else as_space(space))
 
 
 def _read(
-    source: Source, wanted: Collection[str], options: TableOptions
+    source: Source, studies: Collection[str], options: TableOptions
 ) -> Iterable[PastStudy | Skipped]:
+    file = as_path("*" if isinstance(source, optuna.Study) else source)
+    wanted = Wanted(studies, for_file(options.score, file))
     if isinstance(source, optuna.Study):
         return read_study(source, wanted)
     if "://" in str(source):
@@ -75,8 +78,8 @@ def _read(
     path = as_path(source)
     if not path.is_file():
         raise InputError(f"There is no file at {hide_passwords(str(path))}.")
-    with path.open("rb") as file:
-        start = file.read(16)
+    with path.open("rb") as content:
+        start = content.read(16)
     if start == b"SQLite format 3\0":
         return read_database(str(path), wanted)
     return read_journal(path, wanted) if b'"op_code"' in start else read_table(path, options)
@@ -94,6 +97,18 @@ def _require_used(
         require_known("parameter column", name_key(name), columns)
     if tables and options.study_column and name_key(options.study_column) not in columns:
         raise InputError(f"No table has the column {options.study_column!r}.")
+
+
+def _without_guesses(found: list[PastStudy | Skipped]) -> list[PastStudy | Skipped]:
+    """A first objective that nobody chose may not be what the other studies measure."""
+    past = [study for study in found if isinstance(study, PastStudy)]
+    if all(study.unchosen or study.problem for study in past):
+        for study in past:
+            study.notes += [study.unchosen] if study.unchosen and not study.problem else []
+        return found
+    return [
+        Skipped(s.name, s.unchosen) if isinstance(s, PastStudy) and s.unchosen else s for s in found
+    ]
 
 
 def _merge(found: Sequence[PastStudy | Skipped], space: Space | None) -> Records:

@@ -5,9 +5,9 @@ import math
 import re
 import shlex
 import warnings
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import quote
 
 import numpy as np
@@ -17,6 +17,7 @@ import sqlalchemy
 from optuna.distributions import BaseDistribution, CategoricalDistribution, json_to_distribution
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 
+from cgrl.records.headings import find_heading
 from cgrl.records.past_study import Constant, PastStudy, Skipped, why_not_final
 from cgrl.running.storage import database_errors, engine_options, parse_url
 from cgrl.spaces import from_distribution
@@ -29,10 +30,18 @@ Found = Iterator[PastStudy | Skipped]
 
 # Optuna's storage class writes to a database that it opens, and builds an object for each value.
 _STUDIES = (
-    "SELECT study_id, study_name, direction FROM studies JOIN study_directions USING (study_id)"
+    "SELECT study_id, study_name, direction FROM studies JOIN study_directions USING (study_id) "
+    "ORDER BY objective"
+)
+_NAMES = (
+    "SELECT value_json FROM study_system_attributes attributes "
+    "WHERE study_id = :id AND attributes.key = 'study:metric_names'"
 )
 _OF_STUDY = "USING (trial_id) WHERE study_id = :id"
-_TRIALS = f"SELECT trial_id, state, value FROM trials LEFT JOIN trial_values {_OF_STUDY}"
+_TRIALS = (
+    "SELECT trials.trial_id, state, value FROM trials LEFT JOIN trial_values "
+    "ON trials.trial_id = trial_values.trial_id AND objective = :objective WHERE study_id = :id"
+)
 _PARAMS = (
     "SELECT trial_id, param_name, distribution_json, param_value "
     f"FROM trials JOIN trial_params {_OF_STUDY}"
@@ -45,7 +54,21 @@ _CONSTRAINTS = (
 _STUDY_CHANGE = re.compile(rb'\{"op_code": ?([01]),(?:.*"study_name": ?("(?:[^"\\]|\\.)*"))?')
 
 
-def read_database(url: str, wanted: Collection[str]) -> Found:
+class Wanted(NamedTuple):
+    studies: Collection[str]
+    """Empty for all."""
+    score: str | None
+    """Of a study with several objectives."""
+
+
+class _Objective(NamedTuple):
+    place: int
+    name: str
+    direction: str
+    unchosen: str = ""
+
+
+def read_database(url: str, wanted: Wanted) -> Found:
     address = readable = parse_url(url)
     if address.get_backend_name() == "sqlite":
         path = Path(address.database or "")
@@ -69,12 +92,15 @@ def read_database(url: str, wanted: Collection[str]) -> Found:
                 return pd.read_sql(sqlalchemy.text(text), connection, params=values)
 
             studies = query(_STUDIES)
-            _require_few(hide_passwords(url), len(wanted) or studies.study_id.nunique())
+            _require_few(hide_passwords(url), len(wanted.studies) or studies.study_id.nunique())
             for (id_, name), rows in studies.groupby(["study_id", "study_name"]):
-                if skipped := _skipped(name, len(rows), wanted):
-                    yield skipped
+                stored = [json.loads(text) for text in query(_NAMES, id=int(id_)).value_json]
+                objective = _choose(name, list(rows.direction), stored[0] if stored else (), wanted)
+                if isinstance(objective, Skipped):
+                    yield objective
                     continue
-                trials = query(_TRIALS, id=int(id_)).set_index("trial_id").sort_index()
+                trials = query(_TRIALS, id=int(id_), objective=objective.place)
+                trials = trials.set_index("trial_id").sort_index()
                 for trial_id, values in query(_CONSTRAINTS, id=int(id_)).to_numpy():
                     if _breaks(np.ravel(json.loads(values) or [])):
                         trials.loc[trial_id, "state"] = "infeasible"
@@ -83,7 +109,7 @@ def read_database(url: str, wanted: Collection[str]) -> Found:
                     (key, _distribution(text), group.set_index("trial_id").param_value)
                     for (key, text), group in cells.groupby(["param_name", "distribution_json"])
                 ]
-                yield _past_study(name, rows.direction.iloc[0], trials, columns)
+                yield _past_study(name, objective, trials, columns)
 
 
 def _distribution(text: str) -> BaseDistribution:
@@ -108,12 +134,13 @@ def _require_few(storage: object, studies: int) -> None:
         )
 
 
-def read_journal(path: Path, wanted: Collection[str]) -> Found:
+def read_journal(path: Path, wanted: Wanted) -> Found:
     # Opening a journal replays all of it, so its studies are counted first.
     with path.open("rb") as file:
         changes = [match for line in file if (match := _STUDY_CHANGE.match(line))]
     created = {match[2] for match in changes if match[1] == b"0"}
-    _require_few(path, len(wanted) or len(created) - sum(match[1] == b"1" for match in changes))
+    deleted = sum(match[1] == b"1" for match in changes)
+    _require_few(path, len(wanted.studies) or len(created) - deleted)
     try:
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # of list choices
             storage = JournalStorage(JournalFileBackend(str(path)))
@@ -123,14 +150,16 @@ def read_journal(path: Path, wanted: Collection[str]) -> Found:
         yield from read_study(optuna.load_study(study_name=name, storage=storage), wanted)
 
 
-def read_study(study: optuna.Study, wanted: Collection[str]) -> Found:
-    if skipped := _skipped(study.study_name, len(study.directions), wanted):
-        yield skipped
+def read_study(study: optuna.Study, wanted: Wanted) -> Found:
+    directions = [direction.name for direction in study.directions]
+    objective = _choose(study.study_name, directions, study.metric_names or (), wanted)
+    if isinstance(objective, Skipped):
+        yield objective
         return
     rows, cells = [], dict[tuple[str, object], tuple[BaseDistribution, dict[int, float]]]()
     for row, trial in enumerate(study.get_trials(deepcopy=False)):
         state = "infeasible" if _breaks(trial.constraints.values()) else trial.state.name
-        rows.append((state, trial.value))
+        rows.append((state, trial.values[objective.place] if trial.values else None))
         for name, distribution in trial.distributions.items():
             number = distribution.to_internal_repr(trial.params[name])
             # Choices may be lists or dicts, which can't be hashed.
@@ -140,13 +169,26 @@ def read_study(study: optuna.Study, wanted: Collection[str]) -> Found:
             cells.setdefault((name, key), (distribution, {}))[1][row] = number
     trials = pd.DataFrame(rows, columns=["state", "value"])
     columns = [(name, kind, pd.Series(numbers)) for (name, _), (kind, numbers) in cells.items()]
-    yield _past_study(study.study_name, study.direction.name, trials, columns)
+    yield _past_study(study.study_name, objective, trials, columns)
 
 
-def _skipped(name: str, objectives: int, wanted: Collection[str]) -> Skipped | None:
-    if wanted and name not in wanted:
-        return Skipped(name, "")
-    return Skipped(name, f"it has {objectives} objectives") if objectives > 1 else None
+def _choose(
+    study: str, directions: Sequence[str], names: Sequence[str], wanted: Wanted
+) -> _Objective | Skipped:
+    if wanted.studies and study not in wanted.studies:
+        return Skipped(study, "")
+    if len(directions) == 1:
+        return _Objective(0, names[0] if names else "value", directions[0])
+    numbered = [f"values_{place}" for place in range(len(directions))]  # as in Optuna's tables
+    names = names or numbered
+    problem = f"it has {len(names)} objectives: choose {' or '.join(names)} with --score"
+    if wanted.score is None:
+        return _Objective(0, names[0], directions[0], problem)
+    for spellings in (names, numbered, [f"values_{name}" for name in names]):
+        if found := find_heading(wanted.score, spellings):
+            place = spellings.index(found)
+            return _Objective(place, names[place], directions[place])
+    return Skipped(study, f"{problem}, not {wanted.score}")
 
 
 def _breaks(constraints: Iterable[float]) -> bool:
@@ -155,7 +197,7 @@ def _breaks(constraints: Iterable[float]) -> bool:
 
 def _past_study(
     name: str,
-    direction: str,
+    objective: _Objective,
     trials: pd.DataFrame,
     columns: Iterable[tuple[str, BaseDistribution, pd.Series]],
 ) -> PastStudy:
@@ -173,7 +215,8 @@ def _past_study(
         parts.setdefault(key, []).append(numbers)
     params = pd.DataFrame({key: pd.concat(part) for key, part in parts.items()}, trials.index)
     scores = trials.value.to_numpy(float, na_value=np.nan)
-    study = PastStudy(name, params, scores, "value", direction.lower(), declared)
+    study = PastStudy(name, params, scores, objective.name, objective.direction.lower(), declared)
+    study.unchosen = objective.unchosen
     study.keep_final(trials.state.map({state: why_not_final(state) for state in set(trials.state)}))
     return study
 

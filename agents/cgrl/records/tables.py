@@ -39,7 +39,7 @@ def read_table(path: Path, options: TableOptions) -> list[PastStudy | Skipped]:
     """A workbook may have sheets of notes or charts beside those with runs."""
     found: list[PastStudy | Skipped] = []
     try:
-        sheets = read_sheets(path, _for_table(options.encoding, path))
+        sheets = read_sheets(path, for_file(options.encoding, path))
         for sheet in sheets:
             name = f"{path.name}:{sheet.title}" if len(sheets) > 1 else path.name
             try:
@@ -56,7 +56,7 @@ def read_table(path: Path, options: TableOptions) -> list[PastStudy | Skipped]:
 def _read_studies(name: str, source: Sheet, path: Path, options: TableOptions) -> list[PastStudy]:
     sheet = spread_dicts(source.cells())
     layout = find_layout(sheet)
-    score = _score_column(sheet, layout, _for_table(options.score, path))
+    score = _score_column(sheet, layout, for_file(options.score, path))
     split = find_heading(options.study_column, sheet) if options.study_column else None
     names = _parameter_columns(sheet.drop(columns=split or []), score, layout, options.parameters)
     cells, blank_words = read_cells(sheet[[score, *names]], score)
@@ -111,7 +111,7 @@ def _notes(source: Sheet, layout: Layout, unused: Iterable[str]) -> Iterator[str
             yield f"not taken as parameters: {', '.join(others)}"
 
 
-def _for_table(option: PerTable, path: Path) -> str | None:
+def for_file(option: PerTable, path: Path) -> str | None:
     if not isinstance(option, Mapping):
         return option
     by_path = {as_path(key): value for key, value in option.items()}
@@ -120,7 +120,7 @@ def _for_table(option: PerTable, path: Path) -> str | None:
 
 def _score_column(sheet: pd.DataFrame, layout: Layout, named: str | None) -> str:
     """A name for all tables gives way to a table's own, where that table lacks the column."""
-    for prefix in ("", "metrics.", "summary.") if named else ():
+    for prefix in ("", "metrics.", "summary.", "values_", "value_", "mean_test_") if named else ():
         if found := find_heading(f"{prefix}{named}", sheet):
             return found
     marked = layout.marked(sheet)
@@ -158,7 +158,7 @@ def _parameter_columns(
 
 
 def _direction(score: str, path: Path, option: PerTable) -> str:
-    given = _for_table(option, path)
+    given = for_file(option, path)
     if given is not None:
         require_known("direction", given, DIRECTIONS)
     if name_key(score).startswith("mean_test_"):  # every score of scikit-learn's is maximised
