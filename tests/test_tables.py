@@ -167,7 +167,7 @@ def test_an_exported_infeasible_trial_is_no_winner(as_list):
 def test_the_hint_for_the_score_names_mean_scores_only():
     kinds = ("split0", "mean", "std", "rank")
     scores = {f"{kind}_test_{metric}": noise(1) for kind in kinds for metric in ("f1", "recall")}
-    for score in (None, "test_f1", "recall"):
+    for score in (None, "test_f1", "precision"):
         with pytest.raises(InputError, match="mean_test_f1") as error:
             read(settings().add_prefix("param_").assign(**scores), score=score)
         assert not any(f"{kind}_" in str(error.value) for kind in ("split0", "std", "rank"))
