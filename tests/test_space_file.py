@@ -16,8 +16,8 @@ depth: {low: 1, high: 1_000, step: 3}
 share: {low: 0, high: 1, step: .25}
 solver: [sgd, no, 007, 12:30, 2024-01-01]
 momentum:
-  low: 0
-  high: 0.99
+  low:\xa00
+\xa0 high: "0.99"
   when: [{solver: sgd, depth: {low: 4}}, {solver: [no, 007]}]
 size: {choices: [small, large], ordered: true}
 layers: [[64], [64, 64], null, true]

@@ -2,7 +2,6 @@
 
 import json
 import math
-import os
 import shlex
 import signal
 import subprocess
@@ -57,7 +56,7 @@ class Command:
         trial = running_trial()
         arguments = self._template.fill(config, trial.number)
         log = self._logs / f"trial-{trial.number}.log"
-        log.write_bytes(os.fsencode(f"$ {hide_passwords(shlex.join(arguments))}\n"))
+        log.write_text(f"$ {hide_passwords(shlex.join(arguments))}\n", "utf-8", "replace")
         start, job = log.stat().st_size, Job(arguments, log)
         trial.set_user_attr("log", str(log.absolute()))
         try:
@@ -99,7 +98,7 @@ class Command:
             raise CommandFailed(f"The command was stopped after {self._timeout:g} s.") from None
         except subprocess.CalledProcessError as error:
             raise CommandFailed(f"The command {_ending(error.returncode)}.") from None
-        except OSError as error:
+        except (OSError, UnicodeEncodeError) as error:
             raise CommandFailed(f"The command couldn't run: {error}.") from None
         for name in self._needed:
             if name not in latest:

@@ -21,6 +21,7 @@ _SCALARS = {
     "float": rf"[-+]?(({_WHOLE}(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?|\.inf)",
     "merge": "<<",
 }
+_LAYOUT = re.compile(r"(?:^|(?<=[:,-]))[ \xa0]+", re.MULTILINE)
 
 _logger = logging.getLogger("cgrl")
 
@@ -67,6 +68,7 @@ def read_yaml(path: Path) -> Any:
         raise InputError(f"{path} isn't text in a usual encoding. Save it as UTF-8.")
     if encoding not in (*UNICODE, "utf_16"):
         _logger.warning("%s isn't UTF-8, and is read as %s.", path, encoding)
-    text = content.decode(encoding)
+    # Text that was copied from a web page has no-break spaces where YAML needs plain ones.
+    text = _LAYOUT.sub(lambda match: " " * len(match[0]), content.decode(encoding))
     # JSON is YAML, but for the tabs that may indent it.
     return parse_yaml(text.replace("\t", " ") if path.suffix == ".json" else text, path)

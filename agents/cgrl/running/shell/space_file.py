@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from cgrl.running.shell.plain_yaml import read_yaml
+from cgrl.running.shell.plain_yaml import parse_yaml, read_yaml
 from cgrl.spaces import as_space
 from cgrl_env.errors import InputError, require_known
 from cgrl_env.space import Choice, Float, Int, Parameter, Range, Relation, Space
@@ -61,7 +61,8 @@ def _listed(value: Any) -> list[Any]:
 def _numbers(entry: dict[str, Any], *keys: str) -> dict[str, Any]:
     numbers = {key: entry[key] for key in keys if entry.get(key) is not None}
     for key, value in numbers.items():
-        if type(value) not in (int, float):
+        numbers[key] = parse_yaml(value, key) if isinstance(value, str) else value  # if quoted
+        if type(numbers[key]) not in (int, float):
             raise InputError(f"{key} must be a number such as 0.5 or 1e-5, not {value!r}.")
     return numbers
 
