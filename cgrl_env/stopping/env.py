@@ -16,7 +16,7 @@ from cgrl_env.stopping.families import SHIPPED_FAMILIES, load_family
 GO_ON, STOP = 0, 1
 _LIMIT = 10.0  # no feature comes near it
 _REPORTS = (10, 30, 100)  # in the resampled copies of an instance
-_GUIDED_SHARE = 0.3
+_GUIDED_SHARE = 0.2
 
 
 class StoppingEnv(gym.Env[Weights, Any]):

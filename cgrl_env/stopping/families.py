@@ -13,6 +13,7 @@ import numpy as np
 
 from cgrl_env.errors import InputError, require_known
 from cgrl_env.files import as_path, reporting_damage
+from cgrl_env.jit import Floats
 from cgrl_env.stopping.curves import Curves
 from cgrl_env.stopping.synthetic import synthetic_curves
 from cgrl_env.tasks.real.datasets import SPLITS as DATA_SPLITS
@@ -21,6 +22,7 @@ from cgrl_env.tasks.task import SPLITS
 from cgrl_env.tasks.yahpo.task import YahpoTask
 
 _SYNTHETIC_SEEDS = {"train": range(200), "validation": range(200, 240), "test": range(240, 280)}
+LCBENCH_EPOCHS = np.arange(1.0, 53.0)
 _LCBENCH_CONFIGS = 600
 # Each language pair is on one side. Ten problems are too few for a validation split.
 _TRANSLATION_TEST = ("material-sw-en", "robust19-ja-en", "ted-zh-en", "fr-en")
@@ -39,20 +41,26 @@ def _recorded(models: tuple[str, ...], split: str) -> dict[str, Curves]:
     return {name: Curves(found.steps, found.validation) for name, found in recordings.items()}
 
 
+def lcbench_errors(task: YahpoTask, instance: str, points: Floats) -> Floats:
+    """The validation error of each point, in a row, after each epoch."""
+    space, column = task.model.space, "OpenML_task_id"
+    numbers = dict(zip(task.space.names, task.space.numbers(points).T[..., None], strict=True))
+    numbers |= {
+        "epoch": LCBENCH_EPOCHS,
+        column: np.array(space.parameters[column].number(instance)),
+    }
+    inputs = np.stack(np.broadcast_arrays(*(numbers[name] for name in space.names)), axis=2)
+    outputs = task.model.predict(inputs.reshape(-1, len(space)))
+    return 1 - outputs[:, task.model.outputs.index("val_accuracy")].reshape(len(points), -1) / 100
+
+
 def _lcbench(split: str) -> dict[str, Curves]:
-    """The validation error of random configurations after each epoch."""
-    task = YahpoTask("lcbench")
-    space, accuracy = task.model.space, task.model.outputs.index("val_accuracy")
-    epochs = np.arange(1, space.parameters["epoch"].axis.high + 1)
-    found = {}
+    task, found = YahpoTask("lcbench"), {}
     for name in task.instances(split):
-        rng = np.random.default_rng(zlib.crc32(name.encode()))
-        inputs = space.numbers(space.sample(_LCBENCH_CONFIGS, rng)).repeat(len(epochs), axis=0)
-        inputs[:, space.names.index("epoch")] = np.tile(epochs, _LCBENCH_CONFIGS)
-        column = "OpenML_task_id"
-        inputs[:, space.names.index(column)] = space.parameters[column].number(name)
-        errors = 1 - task.model.predict(inputs)[:, accuracy] / 100
-        found[name] = Curves(epochs, errors.reshape(-1, len(epochs)))
+        points = task.space.sample(
+            _LCBENCH_CONFIGS, np.random.default_rng(zlib.crc32(name.encode()))
+        )
+        found[name] = Curves(LCBENCH_EPOCHS, lcbench_errors(task, name, points))
     return found
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from cgrl_env.errors import InputError
 from cgrl_env.files import as_path, reading_arrays, write_arrays
 from cgrl_env.jit import Floats
-from cgrl_env.search.models.network import Layer, forward, output_size
+from cgrl_env.search.models.network import Layer, Weights, forward, output_size
 from cgrl_env.stopping.board import OBSERVATION_VERSION, SIZE
 
 _FORMAT = "stopping-policy", 1
@@ -34,7 +34,7 @@ class StoppingPolicy:
             "observation": OBSERVATION_VERSION,
             "activations": [layer.activation for layer in self.layers],
         }
-        arrays = {}
+        arrays: dict[str, Weights] = {}
         for index, (weight, bias, _) in enumerate(self.layers):
             arrays |= {f"weight_{index}": weight, f"bias_{index}": bias}
         write_arrays(as_path(path), *_FORMAT, header, arrays)

@@ -4,9 +4,12 @@ An episode has hundreds of decisions and few of them matter, so a policy gradien
 Two nearby policies that play the same episode differ only by the decisions that do matter.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 import torch
 
+from cgrl_env.errors import require_count, require_weight
 from cgrl_env.jit import Floats, kernel
 from cgrl_env.search.models.network import Layer
 from cgrl_env.stopping.board import FEATURES, SIZE
@@ -15,36 +18,44 @@ from cgrl_env.stopping.episode import Episode, advance
 from cgrl_env.stopping.policy import StoppingPolicy
 
 
+@dataclass(frozen=True)
+class EvolutionSettings:
+    hidden: int = 8
+    noise: float = 0.1
+    """The deviation by which each weight is shifted."""
+    learning_rate: float = 0.03
+    pairs: int = 256
+    """Episodes for one update. Each is played with a shift and with its opposite."""
+
+    def __post_init__(self) -> None:
+        require_count("hidden", self.hidden, low=0)
+        require_count("pairs", self.pairs)
+        require_weight("noise", self.noise)
+        require_weight("learning_rate", self.learning_rate)
+
+
 class Evolution:
     """The weights are a matrix with a row for each hidden unit: inputs, bias, and output weight.
 
     The first unit is linear, and the others are rectified.
     """
 
-    def __init__(
-        self,
-        env: StoppingEnv,
-        seed: int,
-        hidden: int = 8,
-        noise: float = 0.1,
-        learning_rate: float = 0.03,
-        pairs: int = 256,
-    ) -> None:
-        self._env, self._noise, self._pairs, self._rate = env, noise, pairs, learning_rate
+    def __init__(self, env: StoppingEnv, seed: int, settings: EvolutionSettings) -> None:
+        self._env, self._settings, hidden = env, settings, settings.hidden
         self._rng = env.np_random = np.random.default_rng(seed)
         self.weights = self._rng.normal(0, 0.25, (1 + hidden, SIZE + 2))
         # It starts as a plain rule: stop a trial that two others are ahead of.
         self.weights[0], self.weights[:, -1] = 0, 0.3 * (-1) ** np.arange(1 + hidden)
         self.weights[0, [FEATURES.index("trials ahead of it at this rung"), -2, -1]] = 2, -0.9, 1
         self._parameters = torch.from_numpy(self.weights)  # the same memory
-        self._optimiser = torch.optim.Adam([self._parameters], learning_rate, maximize=True)
+        self._optimiser = torch.optim.Adam([self._parameters], maximize=True)
         self.steps = 0
 
     def update(self, progress: float) -> float:
         """One step of the gradient, at that share of the run. Returns the episodes' mean return."""
-        directions = self._rng.normal(size=(self._pairs, *self.weights.shape))
-        returns = np.empty((self._pairs, 2))
-        for pair, shift in enumerate(self._noise * directions):
+        directions = self._rng.normal(size=(self._settings.pairs, *self.weights.shape))
+        returns = np.empty((len(directions), 2))
+        for pair, shift in enumerate(self._settings.noise * directions):
             episode = self._env.draw_episode()
             twin = Episode.start(episode.pool, episode.rules, episode.order)
             returns[pair, 0], steps = play(episode, self.weights + shift)
@@ -52,7 +63,7 @@ class Evolution:
             self.steps += steps + more
         gradient = np.tensordot(returns[:, 0] - returns[:, 1], directions, 1)
         self._parameters.grad = torch.from_numpy(gradient)
-        self._optimiser.param_groups[0]["lr"] = self._rate * (1 - 0.9 * progress)
+        self._optimiser.param_groups[0]["lr"] = self._settings.learning_rate * (1 - 0.9 * progress)
         self._optimiser.step()
         return float(returns.mean())
 
