@@ -21,6 +21,7 @@ GROUPS = {
     "lora": environments.lora_rows,
     "tuning": tuning.rows,
     "goals": goals.rows,
+    "command-line": commands.command_line_rows,
     "reading": reading.reading_rows,
     "learning": reading.learning_rows,
     "evaluating": commands.evaluating_rows,

@@ -221,3 +221,9 @@ def test_a_callback_sees_each_trial_and_can_end_the_search(stop):
 
     result = cgrl.minimize(lambda c: c["x"], STARTS_SPACE, callbacks=[callback], progress=False)
     assert (result.stop_reason, len(seen), result.best_value) == ("callback", 5, min(seen))
+
+
+def test_starts_may_cover_the_whole_space():
+    start = [{"n": 2}, {"n": 1}]
+    result = cgrl.minimize(lambda c: c["n"], {"n": [1, 2]}, start=start, progress=False)
+    assert [trial.params for trial in result.study.trials] == start

@@ -216,3 +216,12 @@ def test_constraints_may_be_infinite_or_come_and_go():
     study = optuna.create_study(sampler=cgrl.CGRLSampler(0))
     study.optimize(objective, 30)
     assert 0.5 <= study.best_value < 0.53
+
+
+def test_a_region_that_fails_is_left_alone():
+    optimizer = cgrl.Optimizer(SPACE, 50, 0, objectives=["a", "b"])
+    for _ in range(50):
+        trial = optimizer.ask()
+        optimizer.tell(trial, None if trial.config["x"] > 0.6 else trade_off(trial.config))
+    assert sum(values[0] == math.inf for _, values in optimizer.history) < 15
+    assert volume(optimizer.front) > 0.58

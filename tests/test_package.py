@@ -84,6 +84,7 @@ def test_an_example_runs(path, tmp_path):
     [
         "README.md",
         "docs/goals.md",
+        "docs/results.md",
         "docs/tuning.md",
         "docs/environment.md",
         "docs/past-runs.md",

@@ -1,7 +1,7 @@
 """The surrogate, fitted to the trials: a forest, alone or blended with Gaussian processes."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property, lru_cache
 
 import numpy as np
@@ -28,6 +28,7 @@ MODELS: dict[str, Callable[[Space, int, Stream], Model]] = {
 # with the noise: where the process explains everything, the forest would only blur it.
 _FOREST_SHARE, _HALF_AT_TRIALS, _HALF_AT_NOISE = 0.2, 64, 1e-3
 _SLOPE_QUANTILE = 0.1  # of the distinct losses at each end, by which a warp is continued
+_HUGE = 1e290
 _FAR = 1e3  # in targets
 _cold_view = lru_cache(8)(ColdView)  # every episode of an environment has the same
 
@@ -100,27 +101,20 @@ class Beliefs:
         )
 
 
-class FurtherBeliefs:
-    """Beliefs about each objective but the first, and about each constraint."""
+class JointBeliefs:
+    """Beliefs about each of several objectives, and about each constraint."""
 
     def __init__(self, new_beliefs: Callable[[], Beliefs]) -> None:
-        self._beliefs: dict[int | str, Beliefs] = defaultdict(new_beliefs)
+        self._beliefs: dict[Hashable, Beliefs] = defaultdict(new_beliefs)
 
-    def of_objectives(self, ranking: Ranking, pending: Floats, focus: int) -> list[Beliefs]:
-        others = list(enumerate(ranking.objectives))[1:]
-        return [self._updated(index, objective, pending, focus) for index, objective in others]
-
-    def of_constraint(
-        self, name: str, excesses: Floats, ranking: Ranking, pending: Floats, focus: int
+    def about(
+        self, key: Hashable, losses: Floats, ranking: Ranking, pending: Floats, focus: int
     ) -> Beliefs:
-        """Fitted to the points at which it was measured."""
-        rows = np.flatnonzero(~np.isnan(excesses))
-        measured = Ranking(ranking.points[rows], excesses[rows].clip(-1e300, 1e300))
-        return self._updated(name, measured, pending, int(abs(rows - focus).argmin()))
-
-    def _updated(self, key: int | str, ranking: Ranking, pending: Floats, focus: int) -> Beliefs:
-        beliefs = self._beliefs[key]
+        """`losses` has one for each row of `ranking`. Those that are NaN are left out."""
+        rows, beliefs = np.flatnonzero(~np.isnan(losses)), self._beliefs[key]
+        doubts = None if ranking.doubts is None else ranking.doubts[rows]
+        measured = Ranking(ranking.points[rows], losses[rows].clip(-_HUGE, _HUGE), doubts)
         if beliefs.hypotheses:
             beliefs.hypotheses.drop_refuted()  # a prior knows one quantity, and we don't know which
-        beliefs.update(ranking, pending, focus)
+        beliefs.update(measured, pending, int(abs(rows - focus).argmin()))
         return beliefs

@@ -8,7 +8,7 @@ import numpy as np
 
 from cgrl_env.errors import require_count
 from cgrl_env.jit import Floats
-from cgrl_env.search.beliefs import MODELS, Beliefs, FurtherBeliefs
+from cgrl_env.search.beliefs import MODELS, Beliefs, JointBeliefs
 from cgrl_env.search.costs import Thrift
 from cgrl_env.search.draws import new_stream
 from cgrl_env.search.goal import Goal
@@ -61,12 +61,11 @@ class Search:
         self._stream = new_stream(self._rng)
         self.priors = priors
         has_model = settings.surrogate in MODELS
-        further: list[View] = list(priors)
+        self.beliefs = Beliefs(space, settings, priors, self._stream) if has_model else None
+        views: list[View] = list(priors)
         if any(prior.knows_costs for prior in priors):
-            further.append(CostView(space, priors))  # a time is a common objective or limit
-        first = further if goal.has_several else priors
-        self.beliefs = Beliefs(space, settings, first, self._stream) if has_model else None
-        self._further = FurtherBeliefs(partial(Beliefs, space, settings, further, self._stream))
+            views.append(CostView(space, priors))  # a time is a common objective or limit
+        self._joint = JointBeliefs(partial(Beliefs, space, settings, views, self._stream))
         self._thrift = None if goal.cost_budget is None else Thrift(space, priors, goal)
         takes_detours = self.beliefs and settings.patience and not goal.has_several
         has_pool = settings.pool_size > 1
@@ -160,7 +159,7 @@ class Search:
     def _step(self, center: Floats | None, region: Region | None) -> Step:
         return Step(
             *(self.space, self.goal, self.settings, self.trials, self.ranking, self.beliefs),
-            further=self._further,
+            joint=self._joint,
             thrift=self._thrift.term(self.trials) if self._thrift else None,
             rng=self._rng,
             stream=self._stream,

@@ -20,11 +20,11 @@ from cgrl.baselines.method import Method, source_digest
 from cgrl.baselines.problem import BudgetSpent, Evaluations, Problem
 from cgrl.benchmark.rehearsal import rehearse
 from cgrl.benchmark.suites import Instance
-from cgrl.lora.importance import fanova
 from cgrl_env.files import Migrations, format_header, new_folder, replacing, require_format
 from cgrl_env.jit import Floats
 from cgrl_env.loading import load_object
 from cgrl_env.search import Goal
+from cgrl_env.search.importance import importances_of
 from cgrl_env.space.stored import dump_space
 from cgrl_env.tasks.fronts import metric_names
 
@@ -102,7 +102,7 @@ class Job:
             with contextlib.suppress(BudgetSpent), warnings.catch_warnings(action="ignore"):
                 function(problem, **self.method.settings)
             seconds = time.process_time() - started
-            task.write_result(self.own_folder(folder), fanova)
+            task.write_result(self.own_folder(folder), importances_of)
         except Exception, SystemExit:
             return {"error": traceback.format_exc()}
         return self.result(problem.evaluations, seconds)

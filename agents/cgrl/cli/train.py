@@ -7,11 +7,11 @@ from typing import Any
 
 from cgrl.cli import past_runs
 from cgrl.cli.assignments import parse_assignments
-from cgrl.lora.importance import fanova
 from cgrl.training.run_folder import RunFolder
 from cgrl.training.settings import TrainingSettings
 from cgrl_env.errors import InputError
 from cgrl_env.files import as_path
+from cgrl_env.search.importance import importances_of
 from cgrl_env.tasks import Task, make_task
 from cgrl_env.tasks.recorded.records import Records
 
@@ -137,7 +137,7 @@ def _online(settings: TrainingSettings, task: Task, options: argparse.Namespace)
     if search.ranking.best is not None:
         best = search.space.decode(search.incumbent)
         print(f"Best loss: {search.ranking.best_loss:.6g}, at {best}")
-    if finished and (result := trainer.task.write_result(folder.path, fanova)):
+    if finished and (result := trainer.task.write_result(folder.path, importances_of)):
         print(result)
     print(f"All {len(search.trials)} evaluations are in {folder.path}")
     return 0 if finished else _interrupted(folder)

@@ -3,9 +3,9 @@
 import os
 from typing import TYPE_CHECKING, Any
 
-from cgrl.lora.importance import fanova
 from cgrl_env.errors import require_extra
 from cgrl_env.files import as_path
+from cgrl_env.search.importance import importances_of
 from cgrl_env.tasks.lora.result import read_result, save_result
 from cgrl_env.tasks.lora.task import LoraTask
 
@@ -21,7 +21,7 @@ def write_result(task: LoraTask, folder: str | os.PathLike[str]) -> dict[str, An
     `folder` gets adapter/, result.json, classes.csv, trials.csv and search.png. The content of
     result.json is returned.
     """
-    return save_result(task, as_path(folder), fanova)
+    return save_result(task, as_path(folder), importances_of)
 
 
 def load_classifier(folder: str | os.PathLike[str]) -> RelationClassifier:

@@ -8,7 +8,6 @@ import warnings
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
-from urllib.parse import quote
 
 import numpy as np
 import optuna
@@ -20,6 +19,7 @@ from optuna.storages.journal import JournalFileBackend, JournalStorage
 from cgrl.records.headings import find_heading
 from cgrl.records.past_study import Constant, PastStudy, Skipped, why_not_final
 from cgrl.running.storage import database_errors, engine_options, parse_url
+from cgrl.running.stored_studies import read_only
 from cgrl.spaces import from_distribution
 from cgrl_env.errors import InputError
 from cgrl_env.space import Choice, Parameter
@@ -77,6 +77,10 @@ def read_database(url: str, wanted: Wanted) -> Found:
         readable = address.set(
             database=f"file:{quote(str(path))}", query={"mode": "ro", "uri": "true"}
         )
+=======
+def read_database(url: str, wanted: Collection[str]) -> Found:
+    address = parse_url(url)
+    readable = read_only(address)
     with database_errors(address):
         engine = sqlalchemy.create_engine(
             readable, poolclass=sqlalchemy.NullPool, **engine_options(address)

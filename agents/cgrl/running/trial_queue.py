@@ -85,7 +85,8 @@ class TrialQueue:
                 left = self._budget - len(self.log.finished)
                 is_late = time.monotonic() >= self._deadline
                 has_room = left > len(running) and not is_late and not self.stop.is_set()
-                exhausted = has_room and self._sampler.is_exhausted(self._study)
+                is_queued = any(t.state == TrialState.WAITING for t in self.log.unfinished)
+                exhausted = has_room and not is_queued and self._sampler.is_exhausted(self._study)
                 if has_room and not exhausted:
                     if started := self._ask():
                         return started

@@ -1,5 +1,7 @@
 """The usual step: a mixed pool around the center, and the surrogate's pick from it."""
 
+import numpy as np
+
 from cgrl_env.search.acquisition import (
     Acquisition,
     Score,
@@ -16,6 +18,8 @@ from cgrl_env.search.region import Region
 from cgrl_env.search.stages.stage import Proposal, Step
 
 _ELITES, _FRONT_ELITES = 5, 12
+_DRAWS = 64
+_FAILURE = "cgrl:failure"
 _PENDING_MARGIN = 1.5  # a model of few trials is too sure of itself, and would crowd one spot
 
 
@@ -42,13 +46,19 @@ def screen(step: Step, region: Region | None, progress: float, follow: bool) -> 
     if beliefs is None:
         pool = builder.around(step.center, elites, settings.pool_size)
         return step.first_new(pool.take(step.rng.permutation(len(pool.kinds))))
-    beliefs.update(ranking.objectives[0], step.pending, focus=rows[0])
-    center = step.center if follow and not _misleads(step, beliefs) else elites[0]
     beta = settings.beta_start + progress * (settings.beta_end - settings.beta_start)
-    terms = [_gain(step, beliefs, rows[0], beta)] if len(ranking.front) else []
-    for name, excesses in ranking.constraints.items():
-        limited = step.further.of_constraint(name, excesses, ranking, step.pending, rows[0])
-        terms.append(feasibility(limited))
+    center, terms, excesses = elites[0], [], dict(ranking.constraints)
+    if step.goal.has_several:
+        terms += [_front_gain(step, rows[0], beta)] if len(ranking.front) else []
+        # As the worst of every objective, a chance failure would bend all their models.
+        if (has_failed := np.isinf(ranking.losses)).any():
+            excesses[_FAILURE] = np.where(has_failed, 1.0, -1.0)
+    else:
+        beliefs.update(ranking.objectives[0], step.pending, focus=rows[0])
+        center = step.center if follow and not _misleads(step, beliefs) else center
+        terms += [_gain(step, beliefs, rows[0], beta)] if len(ranking.front) else []
+    for name, excess in excesses.items():
+        terms.append(feasibility(step.joint.about(name, excess, ranking, step.pending, rows[0])))
     terms += [step.thrift] if step.thrift else []
     acquisition = Acquisition(terms, step.known, step.space.distance_scales, settings.gamma)
     pool = builder.around(center, elites, settings.pool_size)
@@ -59,13 +69,17 @@ def screen(step: Step, region: Region | None, progress: float, follow: bool) -> 
     return Proposal(best.points[0], Kind(best.kinds[0]))
 
 
+def _front_gain(step: Step, focus: int, beta: float) -> Score:
+    ranking, pending = step.ranking, step.pending
+    columns = (np.where(np.isinf(o.losses), np.nan, o.losses) for o in ranking.objectives)
+    beliefs = [step.joint.about(*column, ranking, pending, focus) for column in enumerate(columns)]
+    draws = step.space.legalise(step.rng.random((_DRAWS, len(step.space)))).points
+    return hypervolume_gain(beliefs, ranking, pending, draws, beta, step.rng)
+
+
 def _gain(step: Step, beliefs: Beliefs, row: int, beta: float) -> Score:
-    """What a candidate promises over the ranking's `row`, or over its front."""
+    """What a candidate promises over the ranking's `row`."""
     settings, ranking, pending = step.settings, step.ranking, step.pending
-    if step.goal.has_several:
-        others = step.further.of_objectives(ranking, pending, row)
-        draws = step.space.legalise(step.rng.random((64, len(step.space)))).points
-        return hypervolume_gain([beliefs, *others], ranking, pending, draws, beta, step.rng)
     if settings.acquisition == "bound":
         return bound(beliefs, settings.alpha, beta)
     level = beliefs.targets[row]
@@ -83,7 +97,7 @@ def _misleads(step: Step, beliefs: Beliefs) -> bool:
     """Whether a trained policy points where the losses so far promise less than the median."""
     if step.settings.center != "policy":
         return False
-    if len(step.ranking.objectives) > 1 or step.ranking.constraints:
-        return True  # it was trained for one loss with no limit
+    if step.ranking.constraints:
+        return True  # it was trained with no limit
     median = beliefs.targets[step.ranking.order[len(step.ranking.order) // 2]]
     return beliefs.predict(step.space.legalise(step.center[None]).points)[0][0] > median

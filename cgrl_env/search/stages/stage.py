@@ -7,7 +7,7 @@ import numpy as np
 
 from cgrl_env.jit import Floats, Ints
 from cgrl_env.search.acquisition import Score
-from cgrl_env.search.beliefs import Beliefs, FurtherBeliefs
+from cgrl_env.search.beliefs import Beliefs, JointBeliefs
 from cgrl_env.search.distance import SAME, nearest
 from cgrl_env.search.draws import Stream
 from cgrl_env.search.goal import Goal
@@ -38,8 +38,8 @@ class Step:
     trials: Trials
     ranking: Ranking
     beliefs: Beliefs | None
-    """Of the first objective."""
-    further: FurtherBeliefs
+    """Of the one objective."""
+    joint: JointBeliefs
     thrift: Score | None
     """What a candidate's cost adds to the log of its gain, if cost matters."""
     rng: np.random.Generator
