@@ -69,16 +69,6 @@ class _Objective(NamedTuple):
 
 
 def read_database(url: str, wanted: Wanted) -> Found:
-    address = readable = parse_url(url)
-    if address.get_backend_name() == "sqlite":
-        path = Path(address.database or "")
-        if not path.is_file():
-            raise InputError(f"There is no database at {path}.")
-        readable = address.set(
-            database=f"file:{quote(str(path))}", query={"mode": "ro", "uri": "true"}
-        )
-=======
-def read_database(url: str, wanted: Collection[str]) -> Found:
     address = parse_url(url)
     readable = read_only(address)
     with database_errors(address):
