@@ -11,7 +11,7 @@ import os
 from concurrent.futures import ProcessPoolExecutor
 
 from cgrl.benchmark.runner import ONE_THREAD
-from timings import commands, environments, goals, reading, tuning
+from timings import commands, environments, goals, reading, stopping, tuning
 from timings.row import run_side
 
 GROUPS = {
@@ -22,6 +22,7 @@ GROUPS = {
     "tuning": tuning.rows,
     "goals": goals.rows,
     "command-line": commands.command_line_rows,
+    "stopping": stopping.rows,
     "reading": reading.reading_rows,
     "learning": reading.learning_rows,
     "evaluating": commands.evaluating_rows,

@@ -20,7 +20,8 @@ print(cgrl.__file__, *sys.modules)
 # Each may import only itself and those before it.
 LAYERS = """
 cgrl_env.errors cgrl_env.urls cgrl_env.jit cgrl_env.files cgrl_env.loading
-cgrl_env.space cgrl_env.search cgrl_env.tasks cgrl_env.reward cgrl_env.render cgrl_env.env cgrl_env
+cgrl_env.space cgrl_env.search cgrl_env.tasks cgrl_env.stopping cgrl_env.reward cgrl_env.render
+cgrl_env.env cgrl_env.front_env cgrl_env
 cgrl.spaces cgrl.advice cgrl.optimizer cgrl.running cgrl.integrations cgrl.records cgrl.lora
 cgrl.training cgrl.baselines cgrl.benchmark cgrl.cli cgrl
 """.split()  # noqa: SIM905
@@ -85,6 +86,7 @@ def test_an_example_runs(path, tmp_path):
         "README.md",
         "docs/goals.md",
         "docs/results.md",
+        "docs/stopping.md",
         "docs/tuning.md",
         "docs/environment.md",
         "docs/past-runs.md",

@@ -5,7 +5,6 @@ from cgrl import Choice, Float, InputError, Int, Space
 from cgrl_env.search import PRESETS, Goal, Kind, Search, search_settings
 from cgrl_env.search.acquisition import Acquisition, bound
 from cgrl_env.search.region import Region
-from cgrl_env.search.trials import Measurement
 from support import cube, random_space, run_search
 from test_space import walk
 
@@ -135,23 +134,3 @@ def test_the_shape_of_the_loss_hardly_matters(form):
 def test_a_few_parameters_are_found_among_many():
     searches = [run_search(cube(40), lambda point: bowl(point[:3]), 60, s) for s in range(3)]
     assert np.median([search.ranking.best_loss for search in searches]) < 1e-3
-
-
-@pytest.mark.parametrize(("direction", "sign"), [("minimize", 1), ("maximize", -1)])
-def test_a_stopped_trial_gets_the_final_loss_of_its_rank(direction, sign):
-    search = Search(cube(1), Goal(directions=(direction,)), search_settings(), seed=0)
-
-    def running(curve):
-        trial = search.start(search.random_point())
-        trial.measurements += [Measurement(step, sign * loss) for step, loss in curve.items()]
-        return trial
-
-    def estimate(curve):
-        search.stop(trial := running(curve))
-        return search.goal.loss(trial.value)
-
-    for early in range(5):
-        search.finish(running({1: 10.0 + early}), sign * float(early))
-    estimates = [estimate({0: 0.0, 1: early}) for early in (-99, 12.5, 13.5, 15, np.nan)]
-    assert estimates == [3, 3, 4, np.inf, np.inf]
-    assert estimate({}) == estimate({7: 0.0}) == np.inf
