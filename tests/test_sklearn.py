@@ -291,7 +291,7 @@ class Watched(DecisionTreeClassifier):
 def halving():
     Watched.seen, Watched.interrupt_at = [], None
     options = {"n_iter": 9, "cv": 3, "resource": "n_samples", "random_state": 0}
-    return CGRLSearchCV(Watched(random_state=0), DEPTHS, **options)
+    return CGRLSearchCV(Watched(random_state=0), DEPTHS, min_resources="exhaust", **options)
 
 
 def test_early_rounds_have_few_rows_and_folds_and_the_winner_has_all(halving):
@@ -317,15 +317,16 @@ def test_early_rounds_have_few_rows_and_folds_and_the_winner_has_all(halving):
 @pytest.mark.parametrize(
     ("options", "candidates", "trees"),
     [
-        ({}, [9, 3, 1], [1, 3, 9]),
+        ({}, [9, 1], [3, 9]),
+        ({"min_resources": "smallest"}, [9, 3, 1], [1, 3, 9]),
         ({"min_resources": 3}, [9, 3], [3, 9]),
         ({"min_resources": 3, "aggressive_elimination": True}, [9, 1], [3, 9]),
         ({"min_resources": 9}, [9], [9]),
-        ({"n_iter": 16, "factor": 2, "max_resources": 8}, [16, 6, 2], [2, 4, 8]),
+        ({"n_iter": 16, "factor": 2, "max_resources": 8}, [16, 2], [4, 8]),
         ({"n_iter": 4, "factor": 2, "min_resources": "exhaust"}, [4, 2, 1], [2, 4, 9]),
         ({"n_iter": 1}, [1], [9]),
         ({"n_iter": 6, "factor": 1.2, "min_resources": 1, "max_resources": 2}, [6, 2], [1, 2]),
-        ({"param_distributions": {"max_depth": [1, 2]}}, [2, 2, 1], [1, 3, 9]),
+        ({"param_distributions": {"max_depth": [1, 2]}}, [2, 1], [3, 9]),
     ],
 )
 def test_a_parameter_can_be_the_resource(options, candidates, trees):

@@ -15,7 +15,6 @@ from cgrl_env.jit import Floats, Ints
 Folds = Sequence[tuple[Ints, Ints]]
 
 ROWS = "n_samples"
-_AUTO_STEPS = 2  # on less of the resource, the search finds what suits only little of it
 _ENOUGH_TEST_ROWS = 2_000  # to rank candidates by
 
 
@@ -41,11 +40,14 @@ def plan_rounds(search: Any, y: Any, rows: int, folds: Folds) -> list[Round]:
     least, most = _bounds(search, rows, 2 * len(folds) * int(classes.max() + 1))
     steps, factor = round(math.log(search.n_iter, search.factor)), search.factor
     is_auto = search.min_resources == "auto"
+    # On less than that, the search tends to find what only suits little of the resource.
+    steps = min(steps, 1) if is_auto else steps
     if is_auto or search.min_resources == "exhaust":
-        least = max(least, int(most / factor ** (min(steps, _AUTO_STEPS) if is_auto else steps)))
+        least = max(least, int(most / factor**steps))
     steps = max(min(steps, round(math.log(most / least, factor))), int(least < most))
     # A search's best candidates are more alike than random ones, so fewer need go on.
-    finalists = 1 if search.aggressive_elimination else search.n_iter // factor ** (steps + is_auto)
+    shrinking = factor ** (3 * steps if is_auto else steps)
+    finalists = 1 if search.aggressive_elimination else search.n_iter // shrinking
     counts = np.geomspace(search.n_iter, max(finalists, 1), steps + 1).round().astype(int).tolist()
     amounts = np.geomspace(least, most, steps + 1).round().astype(int).tolist()
 

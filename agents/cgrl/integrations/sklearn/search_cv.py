@@ -41,7 +41,7 @@ class CGRLSearchCV(BatchSearchCV):
             are tried on a share of the resource, and the best go on to more of it.
         min_resources, max_resources, factor, aggressive_elimination: as for
             `HalvingRandomSearchCV`, but the last round always has `max_resources`. By default
-            the first has that divided by `factor` squared.
+            there is one round before it, with that divided by `factor`.
     """
 
     def __init__(
