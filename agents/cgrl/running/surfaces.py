@@ -20,7 +20,7 @@ def fit_surfaces(ended: Sequence[FrozenTrial], space: Space, goal: Goal) -> list
     numbers = np.reshape([space.config_numbers(trial.params) for trial in ended], (-1, len(space)))
     points, active = space.placed(numbers)
     is_whole = ~(active & np.isnan(numbers)).any(axis=1)
-    for row in np.flatnonzero(is_whole):
+    for row in np.flatnonzero(is_whole).tolist():
         trial, own = ended[row], trials.start(points[row], None)
         if trial.state == TrialState.PRUNED:
             trials.end(own, State.STOPPED, _estimate(trial, changes))

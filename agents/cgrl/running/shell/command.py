@@ -20,7 +20,7 @@ from cgrl_env.urls import hide_passwords
 
 MAX_METRICS = 1_000
 _MAX_STEP = 2**31 - 1
-_QUOTED_BYTES = 200
+_MAX_QUOTED = 200
 
 Metrics = dict[str, float]
 
@@ -57,7 +57,7 @@ class Command:
         arguments = self._template.fill(config, trial.number)
         log = self._logs / f"trial-{trial.number}.log"
         log.write_text(f"$ {hide_passwords(shlex.join(arguments))}\n", "utf-8", "replace")
-        start, job = log.stat().st_size, Job(arguments, log)
+        job = Job(arguments, log)
         trial.set_user_attr("log", str(log.absolute()))
         try:
             with self._lock:
@@ -66,8 +66,7 @@ class Command:
             return (yield from self._metrics(job))
         except CommandFailed as error:
             self._raise_if_closed()
-            reason = hide_passwords(f"{error}{_last_words(log, start)}")
-            raise CommandFailed(f"{reason} Its log is {log}") from None
+            raise CommandFailed(hide_passwords(f"{error} Its log is {log}")) from None
         finally:
             job.stop()
             self._jobs.discard(job)
@@ -97,12 +96,14 @@ class Command:
         except subprocess.TimeoutExpired:
             raise CommandFailed(f"The command was stopped after {self._timeout:g} s.") from None
         except subprocess.CalledProcessError as error:
-            raise CommandFailed(f"The command {_ending(error.returncode)}.") from None
+            words = _last_words(job.tails["stderr"].strip() or job.tails["stdout"])
+            raise CommandFailed(f"The command {_ending(error.returncode)}.{words}") from None
         except (OSError, UnicodeEncodeError) as error:
             raise CommandFailed(f"The command couldn't run: {error}.") from None
         for name in self._needed:
             if name not in latest:
-                raise CommandFailed(f"The command printed no line such as {json.dumps({name: 1})}.")
+                example, words = json.dumps({name: 1}), _last_words(job.tails["stdout"])
+                raise CommandFailed(f"The command printed no line such as {example}.{words}")
         return {name: v for name, v in latest.items() if name != "step" or name in self._needed}
 
     def _parse(self, line: bytes) -> Metrics:
@@ -130,9 +131,7 @@ def _ending(status: int) -> str:
     return f"was ended by signal {-status} ({signal.strsignal(-status)})"
 
 
-def _last_words(log: Path, start: int) -> str:
-    with log.open("rb") as file:
-        file.seek(max(start, log.stat().st_size - 20 * _QUOTED_BYTES))
-        lines = file.read().decode(errors="replace").strip().splitlines()
+def _last_words(tail: bytes) -> str:
+    lines = tail.decode(errors="replace").strip().splitlines()
     # Before the line is cut, or half of a URL might not be known for one.
-    return f" Its last line: {hide_passwords(lines[-1])[:_QUOTED_BYTES]!r}." if lines else ""
+    return f" Its last line: {hide_passwords(lines[-1])[:_MAX_QUOTED]!r}." if lines else ""

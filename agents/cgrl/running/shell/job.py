@@ -9,11 +9,12 @@ import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from queue import Empty, SimpleQueue
-from typing import IO
+from typing import Any
 
 import psutil
 
 MAX_LINE_BYTES = 2**20
+_TAIL_BYTES = 4096
 _GRACE_SECONDS = 3.0
 _DRAIN_SECONDS = 1.0
 
@@ -23,6 +24,8 @@ class Job:
 
     def __init__(self, arguments: Sequence[str], log: Path) -> None:
         self._arguments, self._log = arguments, log
+        self.tails = {"stdout": b"", "stderr": b""}
+        """The end of each stream. In the log, their order is only roughly that of their writing."""
         self._events: SimpleQueue[bytes | Exception | None] = SimpleQueue()
         self._process: subprocess.Popen[bytes] | None = None
         self._lock, self._is_stopped = threading.Lock(), False
@@ -76,21 +79,28 @@ class Job:
 
     def _supervise(self) -> None:
         try:
-            with self._lock, self._log.open("ab") as log:
+            with self._lock:
                 if self._is_stopped:
                     return
                 self._process = process = subprocess.Popen(
                     self._arguments,
                     stdin=subprocess.DEVNULL,
                     stdout=subprocess.PIPE,
-                    stderr=log,
+                    stderr=subprocess.PIPE,
                     env={"PYTHONUNBUFFERED": "1", **os.environ},  # or steps would come too late
                     start_new_session=True,
                 )
-            reader = threading.Thread(target=self._read, args=[process.stdout], daemon=True)
-            reader.start()
+            readers = [
+                threading.Thread(
+                    target=self._read, args=[getattr(process, name), name], daemon=True
+                )
+                for name in self.tails
+            ]
+            for reader in readers:
+                reader.start()
             status = process.wait()
-            reader.join(_DRAIN_SECONDS)  # a process that it left behind may hold the pipe open
+            for reader in readers:
+                reader.join(_DRAIN_SECONDS)  # a process that it left behind may hold the pipe open
             if status:
                 raise subprocess.CalledProcessError(status, self._arguments)
         except Exception as error:
@@ -98,14 +108,17 @@ class Job:
         finally:
             self._events.put(None)
 
-    def _read(self, output: IO[bytes]) -> None:
+    def _read(self, stream: Any, name: str) -> None:
+        read = stream.readline if name == "stdout" else stream.read1
         try:
-            with output, self._log.open("ab", buffering=0) as log:
-                while line := output.readline(MAX_LINE_BYTES):
-                    log.write(line)
-                    for part in line.split(b"\r"):  # a progress bar ends its lines so
-                        if part.rstrip().endswith(b"}"):
-                            self._events.put(part)
+            with stream, self._log.open("ab", buffering=0) as log:
+                while text := read(MAX_LINE_BYTES):
+                    log.write(text)
+                    self.tails[name] = (self.tails[name] + text)[-_TAIL_BYTES:]
+                    # A progress bar ends its lines with a carriage return.
+                    for line in text.split(b"\r") if name == "stdout" else ():
+                        if line.rstrip().endswith(b"}"):
+                            self._events.put(line)
         except OSError as error:
             self._events.put(error)
 
