@@ -182,6 +182,7 @@ def test_no_busy_worker_outlives_the_runner(number):
         ("--env synthetic --front loss", "two or more objectives"),
         ("--env synthetic --limit loss", "limit another metric"),
         ("--env synthetic --limit seconds --methods sobol", "takes one objective"),
+        ("--env synthetic --seconds 1 --methods pbt", "needs a budget in evaluations"),
         ("--env synthetic --seconds 0", "seconds must be"),
         ("--env synthetic --seconds 1 --also-budgets 5", "doesn't go with --seconds"),
         ("--env synthetic --policy absent.npz", "no policy file"),

@@ -31,6 +31,8 @@ class Method:
     """Raises `InputError` for a task that it can't run on."""
     takes_trade_offs: bool = False
     """Whether it can run with several objectives, or with a limit."""
+    takes_seconds: bool = True
+    """Whether it can run on a budget in CPU time."""
 
     @property
     def runs_users_code(self) -> bool:

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 from cgrl.baselines.problem import Problem
-from cgrl_env.errors import InputError
 
 ROUNDS = 4
 """Of a full training. After each but the last, the worst networks copy the best and mutate."""
@@ -21,8 +20,6 @@ def pbt(problem: Problem) -> None:
 
     Only the networks' training counts as its CPU time. Ray's own is spread over many processes.
     """
-    if problem.seconds:
-        raise InputError("A population's size is fixed beforehand: give --budget, not --seconds.")
     for report in _reports(problem):
         done, point = problem.evaluations, problem.space.encode(report["values"])
         metrics = {"loss": report["loss"], "seconds": report["seconds"]}

@@ -129,6 +129,7 @@ METHODS = {
             extra="ray",
             sources=("cgrl.baselines.ray_population",),
             check=_needs_network,
+            takes_seconds=False,  # the budget is the population's size
         ),
     ]
 }

@@ -45,6 +45,8 @@ class Comparison:
         for method in self.methods:
             if names.count(method.name) > 1:
                 raise InputError(f"Two methods are named {method.name!r}.")
+            if self.seconds and not method.takes_seconds:
+                raise InputError(f"Method {method.name!r} needs a budget in evaluations.")
             method.identity()
         for instance in self.suite:
             instance.task.find_instance(instance.name)
