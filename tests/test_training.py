@@ -173,7 +173,7 @@ def test_the_online_mode_learns_within_one_episode():
         ("--algo json:JSONDecoder", "isn't a subclass"),
         ("--algo sb3_contrib:RecurrentPPO --portfolio 2", "use --portfolio 0"),
         ("--experience priors", "Did you mean 'prior'"),
-        ("--env-version 2", "env_version must be"),
+        ("--env-version 2", "env_version can be at most 1"),
         ("-n many", "many"),
         ("--resume nowhere", "nowhere isn't a whole run folder"),
     ],

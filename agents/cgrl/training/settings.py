@@ -168,7 +168,7 @@ class TrainingSettings:
 
 
 def _defaults(algo: str, version: int) -> dict[str, Any]:
-    """Another algorithm gets those of PPO's or SAC's that it takes."""
+    """Another algorithm gets those of PPO's or TD3's that it takes."""
     if algo in HYPERPARAMETERS:
         return HYPERPARAMETERS[algo] | (_STEERING.get(algo, {}) if version else {})
     from cgrl.training.algorithms import arguments_of, find_algorithm
