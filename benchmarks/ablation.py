@@ -59,7 +59,7 @@ def print_rows(env: str, rows: dict[str, Floats]) -> None:
         gains = 100 * (control - means) / control.mean()
         wins = f"{(gains.mean(axis=(1, 2)) > 0).sum()} of {len(gains)}"
         cells = _shown(means), _shown(regrets[..., -1:]), _shown(gains, 0), wins
-        print("", env, name, *cells, "", sep=" | ", flush=True)
+        print(f"| {' | '.join([env, name, *cells])} |", flush=True)
 
 
 def _shown(values: Floats, digits: int = 2) -> str:

@@ -1,4 +1,4 @@
-"""Rebuild the shipped policies: default training with seed 0, on each scenario's train split.
+"""Rebuild the shipped policies: training on -v0 with seed 0, on each scenario's train split.
 
 python benchmarks/policies.py
 """
@@ -31,4 +31,5 @@ def trained(env: str, seed: int, root: Path, *flags: str) -> Path:
 
 if __name__ == "__main__":
     for name in ENVS:
-        shutil.copyfile(trained(name, 0, Path("logs")), SHIPPED / f"{name}.npz")
+        policy = trained(name, 0, Path("logs/v0"), "--env-version", "0")
+        shutil.copyfile(policy, SHIPPED / f"{name}.npz")
