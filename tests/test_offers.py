@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import gymnasium as gym
 import numpy as np
+import optuna
 import pytest
 from gymnasium.utils.env_checker import check_env
 from stable_baselines3.common.env_checker import check_env as check_env_sb3
@@ -145,6 +146,18 @@ def test_a_saved_policy_tunes_as_it_plays_and_can_be_switched_off(tmp_path):
     assert tuned(tmp_path) == pytest.approx(env.search.trials.points, abs=1e-6)
     prior_alone = cgrl.Policy.from_priors(task.space, policy.priors)
     assert np.array_equal(tuned(tmp_path, center="incumbent"), tuned(prior_alone))
+
+
+def test_the_sampler_takes_a_winner_before_it_has_seen_the_whole_space():
+    task = Needles()
+    policy = random_policy(task, 25)
+    bias = taking("winner")(None).astype("f4")
+    policy = replace(policy, layers=[Layer(np.zeros((OUTPUTS, INPUTS), "f4"), bias, "identity")])
+    study = optuna.create_study(sampler=cgrl.CGRLSampler(seed=0, policy=policy))
+    study.optimize(lambda t: task.loss("7", {n: t.suggest_float(n, 0, 1) for n in ("x1", "x0")}), 3)
+    optimizer = cgrl.Optimizer(task.space, policy=policy)
+    for trial in study.trials:
+        assert trial.params == pytest.approx(optimizer.ask().config, abs=1e-6)
 
 
 @pytest.mark.parametrize("seed", range(6))
