@@ -19,7 +19,7 @@ from cgrl_env.search.goal import Objectives
 from cgrl_env.search.metrics import as_number, failure, named_metrics, read
 from cgrl_env.search.region import Region
 from cgrl_env.search.stages.stage import Proposal
-from cgrl_env.search.standings import Outcome, Standings
+from cgrl_env.search.standings import Best, Outcome, Standings
 from cgrl_env.space import Config, Space
 
 _logger = logging.getLogger("cgrl.knowledge")
@@ -160,16 +160,16 @@ class Optimizer:
     @property
     def best_config(self) -> Config:
         """Of the configurations within the space and the limits, the one with the best mean."""
-        return self._standings.best().config
+        return self._best().config
 
     @property
     def best_value(self) -> float:
-        return self._standings.best().value
+        return self._best().value
 
     @property
     def best_error(self) -> float:
         """With `noisy`, the standard error of `best_value`. Otherwise NaN."""
-        return self._standings.best().error
+        return self._best().error
 
     @property
     def front(self) -> list[Outcome]:
@@ -180,6 +180,14 @@ class Optimizer:
     def cost_left(self) -> float:
         """Of the cost budget: 0 once it is spent, and infinite if there is none."""
         return self.search.goal.cost_left(self.search.trials)
+
+    def _best(self) -> Best:
+        if not len(self._standings.trials):
+            count = len(self.search.trials.ended)
+            raise InputError(
+                f"None of the {count} trials told so far has a finite loss within the space."
+            )
+        return self._standings.best()
 
     def _start(self, point: Floats, origin: Kind | None = None, is_new: bool = True) -> Trial:
         number = self.search.start(point, origin).id
