@@ -101,7 +101,8 @@ def test_a_run_has_its_settings_and_curves_and_is_what_evaluate_scores(capsys):
 
 
 def test_evaluate_compares_several_runs():
-    runs = [train(*SHORT, "--algo", algo, "-n", 200).path for algo in ("ppo", "a2c")]
+    raw = ["--env-version", 0, "--portfolio", 0]  # on -v1, untrained networks all act alike
+    runs = [train(*SHORT, *raw, "--algo", algo, "-n", 200).path for algo in ("ppo", "a2c")]
     options = ["--methods", "cgrl", "--budget", "2", "--seeds", "1", "-j", "1"]
     assert main(["evaluate", "--policy", *map(str, runs), *options]) == 0
     losses = pd.read_csv("results/synthetic_1/evaluations.csv").groupby("method")["loss"].sum()
@@ -112,6 +113,7 @@ def test_evaluate_compares_several_runs():
 @pytest.mark.parametrize("algo", ["ppo", "td3"])
 def test_ctrl_c_saves_and_the_run_resumes(algo):
     command = [sys.executable, ROOT / "train.py", *SHORT, "--algo", algo, "-n", "10000000"]
+    command += ["--hyperparameters", "learning_starts=16"] if algo == "td3" else []
     run = RunFolder(f"logs/{algo}/synthetic_1")
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
         while not run.read_validations() and process.poll() is None:
