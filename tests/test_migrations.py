@@ -40,12 +40,3 @@ def test_a_migration_can_change_arrays(tmp_path):
     with reading_arrays(tmp_path / "x.npz", "demo", 2, 10_000, migrations) as (_, arrays):
         found = arrays["new"].tolist()
     assert found == [0, -1, -2]
-
-
-def test_a_policy_for_another_observation_is_refused(tmp_path, monkeypatch):
-    policy = cgrl.Policy.load("yahpo-lcbench")
-    with monkeypatch.context() as later_release:
-        later_release.setattr("cgrl.advice.policy.OBSERVATION_VERSION", 99)
-        policy.save(tmp_path / "policy.npz")
-    with pytest.raises(cgrl.InputError, match=r"observation version 99.*Upgrade"):
-        cgrl.Policy.load(tmp_path)

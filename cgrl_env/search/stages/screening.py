@@ -19,6 +19,7 @@ from cgrl_env.search.stages.stage import Proposal, Step
 
 _ELITES, _FRONT_ELITES = 5, 12
 _DRAWS = 64
+_STOPPING_BOOST = 1.0  # of the weight of the deviation, if all trials were stopped
 _FAILURE = "cgrl:failure"
 _PENDING_MARGIN = 1.5  # a model of few trials is too sure of itself, and would crowd one spot
 
@@ -47,6 +48,8 @@ def screen(step: Step, region: Region | None, progress: float, follow: bool) -> 
         pool = builder.around(step.center, elites, settings.pool_size)
         return step.first_new(pool.take(step.rng.permutation(len(pool.kinds))))
     beta = settings.beta_start + progress * (settings.beta_end - settings.beta_start)
+    if ranking.doubts is not None:  # a poor trial is stopped early, so exploring costs less
+        beta *= 1 + _STOPPING_BOOST * np.count_nonzero(ranking.doubts) / len(ranking.doubts)
     center, terms, excesses = elites[0], [], dict(ranking.constraints)
     if step.goal.has_several:
         terms += [_front_gain(step, rows[0], beta)] if len(ranking.front) else []
