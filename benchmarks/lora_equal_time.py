@@ -24,7 +24,6 @@ SHARES = (1 / 3, 2 / 3, 1)  # of the time, at which the searches are compared
 
 
 def tuners(seed: int, seconds: float) -> dict[str, Callable[[], Tuner]]:
-    """The median pruner needs five finished trials, which is about all the time that there is."""
     return {
         "CGRL with its pruner": lambda: (
             cgrl.CGRLSampler(seed, cost_budget=seconds),
@@ -40,6 +39,8 @@ def tuners(seed: int, seconds: float) -> dict[str, Callable[[], Tuner]]:
 
 def search(task: LoraTask, tuner: Tuner, seconds: float) -> list[tuple[float, float | None]]:
     """When each trial ended, and its composite F1 if it finished. Run it on an idle core."""
+    # The first training also runs the lower layers, which no search should pay for.
+    task.evaluate(task.space.decode(np.full(len(task.space), 0.5)), share=0.02)
     study = optuna.create_study(direction="maximize", sampler=tuner[0], pruner=tuner[1])
     ended, started = [], time.process_time()
 
@@ -56,14 +57,12 @@ def search(task: LoraTask, tuner: Tuner, seconds: float) -> list[tuple[float, fl
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=240)
+    parser.add_argument("--seconds", type=float, default=600)
     parser.add_argument("--runs", type=int, default=2)
     parser.add_argument("-o", "--output", type=as_path, default="results/lora-equal-time")
     options = parser.parse_args()
     options.output.mkdir(parents=True, exist_ok=True)
     task, runs = LoraTask(), {}
-    # The first training also runs the lower layers, which no search should pay for.
-    task.evaluate(task.space.decode(np.full(len(task.space), 0.5)), share=0.02)
     for seed in range(options.runs):
         for name, tuner in tuners(seed, options.seconds).items():
             path = options.output / f"{name} {options.seconds:g} {seed}.json"
