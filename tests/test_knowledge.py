@@ -16,6 +16,7 @@ import cgrl
 from cgrl import Choice, Float, InputError, Int, Policy, Space
 from cgrl.advice.policy import shipped_policies
 from cgrl.advice.vocabulary import FAMILIES
+from cgrl.cli import main
 from cgrl.running.study.distributions import suggest_config
 from cgrl_env.tasks import REAL_MODELS, make_task
 from cgrl_env.tasks.real.replayed import recorded_runs
@@ -114,6 +115,14 @@ def test_the_sampler_recognises_each_branch_as_it_unfolds(caplog):
     assert set(study.sampler.knowledge.split("; ")) == expected
     assert 1 <= caplog.text.count("Starting from") <= 2
     assert distinct(trial.params for trial in study.trials) == 25
+
+
+def test_a_benchmark_job_says_nothing_and_silences_no_later_search(caplog, tmp_path):
+    task = ["--env", "lightgbm", "--methods", "cgrl", "default-sampler"]
+    assert main(["evaluate", *task, "--budget=3", "--seeds=1", "-j1", "-o", str(tmp_path)]) == 0
+    assert "Starting from" not in caplog.text
+    cgrl.Optimizer({"num_leaves": cgrl.Int(4, 64), "learning_rate": cgrl.Float(0.01, 1)}).ask()
+    assert "Starting from" in caplog.text
 
 
 def test_minimize_says_once_what_it_recognised_and_the_result_keeps_it(caplog):

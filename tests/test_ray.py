@@ -115,7 +115,8 @@ def test_the_benchmark_spreads_over_the_cluster(cluster, tmp_path):
     python(script, *command, "--ray", cluster.address, "-o", tmp_path / "ray")
     python(script, *command, "-o", tmp_path / "local")
     there, here = (
-        pd.read_csv(tmp_path / n / "synthetic_1/evaluations.csv") for n in ("ray", "local")
+        pd.read_csv(tmp_path / place / "synthetic_1/evaluations.csv").drop(columns="cpu_seconds")
+        for place in ("ray", "local")
     )
     pd.testing.assert_frame_equal(there, here)
 

@@ -232,6 +232,6 @@ def test_a_full_disk_gets_one_line(limit, options):
 
 
 def test_a_run_from_a_later_release_is_refused(capsys, tmp_path):
-    (tmp_path / "settings.json").write_text(json.dumps({"format": "cgrl-run", "version": 2}))
+    (tmp_path / "settings.json").write_text(json.dumps({"format": "cgrl-run", "version": 99}))
     assert main(["train", "--resume", "."]) == 2
     assert "Upgrade CGRL" in capsys.readouterr().err

@@ -2,6 +2,8 @@
 
 import logging
 from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -14,16 +16,23 @@ from cgrl_env.tasks import Task
 from cgrl_env.tasks.yahpo.task import YahpoTask
 
 
-def _quieten() -> None:
+@contextmanager
+def _quietly() -> Iterator[None]:
     """Every job would say which knowledge it starts from."""
-    logging.getLogger("cgrl.knowledge").setLevel(logging.ERROR)
+    logger = logging.getLogger("cgrl.knowledge")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
 
 
+@_quietly()
 def search(
     problem: Problem, policy: PolicySource | None, pending: int = 1, **settings: Any
 ) -> None:
     """`Optimizer`, with `pending` trials in flight at all times, ending in order."""
-    _quieten()
     goal = problem.goal
     optimizer = Optimizer(
         problem.space,
@@ -52,21 +61,21 @@ def defaults(problem: Problem) -> None:
     search(problem, _default_policy(problem))
 
 
+@_quietly()
 def sampler(problem: Problem, **options: Any) -> None:
     """`CGRLSampler`, told neither the space nor the budget."""
     from cgrl.baselines.samplers import run_sampler
     from cgrl.integrations.optuna.sampler import CGRLSampler
 
-    _quieten()
     run_sampler(problem, CGRLSampler(problem.seed, **options))
 
 
+@_quietly()
 def pruned_sampler(problem: Problem) -> None:
     from cgrl.baselines.pruned import run_pruned
     from cgrl.integrations.optuna.pruner import CGRLPruner
     from cgrl.integrations.optuna.sampler import CGRLSampler
 
-    _quieten()
     run_pruned(problem, CGRLSampler(problem.seed, _default_policy(problem)), CGRLPruner())
 
 

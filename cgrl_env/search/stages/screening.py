@@ -48,7 +48,8 @@ def screen(step: Step, region: Region | None, progress: float, follow: bool) -> 
         pool = builder.around(step.center, elites, settings.pool_size)
         return step.first_new(pool.take(step.rng.permutation(len(pool.kinds))))
     beta = settings.beta_start + progress * (settings.beta_end - settings.beta_start)
-    if ranking.doubts is not None:  # a poor trial is stopped early, so exploring costs less
+    # Where poor trials are stopped, exploring costs less. The published bound keeps its schedule.
+    if ranking.doubts is not None and settings.acquisition != "bound":
         beta *= 1 + _STOPPING_BOOST * np.count_nonzero(ranking.doubts) / len(ranking.doubts)
     center, terms, excesses = elites[0], [], dict(ranking.constraints)
     if step.goal.has_several:
