@@ -5,7 +5,6 @@ It resumes: each finished search is kept under --output.
 
 import argparse
 import json
-import math
 import tempfile
 import time
 from collections.abc import Callable
@@ -14,9 +13,12 @@ from pathlib import Path
 import numpy as np
 import optuna
 from optuna import pruners, samplers
+from scipy import stats
 
 import cgrl
+from cgrl.cli.assignments import parse_assignments
 from cgrl.lora import LoraTask, optuna_objective
+from cgrl.running.study.distributions import suggest_config
 from cgrl_env.files import as_path, replacing
 
 Tuner = tuple[samplers.BaseSampler, pruners.BasePruner]
@@ -37,10 +39,20 @@ def tuners(seed: int, seconds: float) -> dict[str, Callable[[], Tuner]]:
     }
 
 
+def warm_up(task: LoraTask, tuner: Tuner) -> None:
+    """Run the lower layers and load the tuner's kernels, which no search should pay for."""
+    task.evaluate(task.space.decode(np.full(len(task.space), 0.5)), share=0.02)
+    study = optuna.create_study(sampler=tuner[0], pruner=tuner[1])
+    for _ in range(20):
+        trial = study.ask()
+        rate = suggest_config(trial, task.space)["learning_rate"]
+        trial.report(rate, 1)
+        trial.should_prune()
+        study.tell(trial, rate)
+
+
 def search(task: LoraTask, tuner: Tuner, seconds: float) -> list[tuple[float, float | None]]:
     """When each trial ended, and its composite F1 if it finished. Run it on an idle core."""
-    # The first training also runs the lower layers, which no search should pay for.
-    task.evaluate(task.space.decode(np.full(len(task.space), 0.5)), share=0.02)
     study = optuna.create_study(direction="maximize", sampler=tuner[0], pruner=tuner[1])
     ended, started = [], time.process_time()
 
@@ -58,15 +70,19 @@ def search(task: LoraTask, tuner: Tuner, seconds: float) -> list[tuple[float, fl
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=600)
-    parser.add_argument("--runs", type=int, default=2)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1])
+    parser.add_argument("--task", nargs="+", metavar="NAME=VALUE", help="options of `LoraTask`")
     parser.add_argument("-o", "--output", type=as_path, default="results/lora-equal-time")
     options = parser.parse_args()
-    options.output.mkdir(parents=True, exist_ok=True)
-    task, runs = LoraTask(), {}
-    for seed in range(options.runs):
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    task, runs = LoraTask(**parse_assignments(options.task)), {}
+    folder = options.output / task.fingerprint
+    folder.mkdir(parents=True, exist_ok=True)
+    for seed in options.seeds:
         for name, tuner in tuners(seed, options.seconds).items():
-            path = options.output / f"{name} {options.seconds:g} {seed}.json"
+            path = folder / f"{name} {options.seconds:g} {seed}.json"
             if not path.is_file():
+                warm_up(task, tuner())
                 content = json.dumps(search(task, tuner(), options.seconds)).encode()
                 with replacing(path) as file:
                     file.write(content)
@@ -75,15 +91,13 @@ def main() -> None:
     print("| method |", " | ".join(f"{limit:.0f} s" for limit in limits), "| trials |")
     print("|---" * (len(limits) + 2) + "|")
     for name, searches in runs.items():
-        cells = [
-            ", ".join(
-                f"{100 * max((f for t, f in ended if f and t <= limit), default=math.nan):.1f}"
-                for ended in searches
-            )
-            for limit in limits
+        best = [
+            [100 * max((f for t, f in ended if f and t <= limit), default=0) for limit in limits]
+            for ended in searches
         ]
-        counts = ", ".join(str(sum(t <= limits[-1] for t, _ in ended)) for ended in searches)
-        print(f"| {name} |", " | ".join(cells), f"| {counts} |")
+        cells = map("{:.1f} ± {:.1f}".format, np.mean(best, 0), stats.sem(best), strict=True)
+        trials = np.mean([sum(t <= options.seconds for t, _ in ended) for ended in searches])
+        print(f"| {name} |", " | ".join(cells), f"| {trials:.0f} |")
 
 
 if __name__ == "__main__":
