@@ -53,7 +53,8 @@ def lengths(study):
 @pytest.mark.parametrize("length", [5, 30, 400])
 def test_it_saves_most_steps_and_keeps_the_best_trial(length):
     runs = [(curves := falling(seed, length=length), replay(curves)) for seed in range(4)]
-    assert sum(sum(lengths(study)) for _, study in runs) < 0.5 * 4 * 40 * length
+    # Each trial makes two reports, which show its pace.
+    assert np.mean([lengths(study) for _, study in runs]) - 2 < 0.4 * (length - 2)
     for curves, study in runs:
         assert study.trials[0].state == TrialState.COMPLETE
         assert study.best_value == min(curve[length - 1] for curve in curves)
@@ -85,6 +86,15 @@ def test_a_trial_that_overfits_is_stopped_if_only_its_last_loss_counts():
     curves = [curve(low, 0.001) for low in (0.5, 0.4, 0.45, 0.6)] + [curve(-0.2, 0.05)]
     assert replay(curves).trials[-1].state == TrialState.PRUNED
     assert replay(curves, result=min).best_trial.number == 4
+
+
+def test_a_slow_starter_that_keeps_its_pace_finishes_behind_many_fast_ones():
+    steps = range(1, 33)
+    fast = [
+        {step: 0.5 + offset + 0.1**step for step in steps} for offset in np.linspace(0, 0.1, 20)
+    ]
+    slow = {step: 1.45 - 0.2 * math.log2(step) for step in steps}
+    assert replay([*fast, slow]).best_trial.number == 20
 
 
 def test_trials_may_each_report_at_steps_of_their_own():
@@ -153,9 +163,8 @@ def test_a_hopeless_trial_is_stopped_early_in_a_large_study():
     for curve in falling(0, count=500, length=100):
         study.add_trial(optuna.create_trial(value=curve[99], intermediate_values=curve))
     poor, best = ({step: floor + 1 / (step + 1) for step in range(100)} for floor in (2, -0.1))
-    assert np.array(lengths(replay([poor, best], study=study))[-2:]) == pytest.approx(
-        [1, 100], abs=2
-    )
+    stopped, finished = lengths(replay([poor, best], study=study))[-2:]
+    assert (stopped < 5, finished) == (True, 100)
 
 
 def test_threads_share_it_with_our_sampler_and_constraints_dont_disturb_it():

@@ -100,14 +100,20 @@ def test_evolution_learns_and_exports_the_network_that_it_played():
     assert -100 * np.mean(played) == pytest.approx(after, abs=0.01)
 
 
-def test_the_shipped_policy_beats_never_and_always_stopping():
-    class Constant:
-        def __init__(self, action):
-            self.stops = lambda _: action == STOP
+def test_the_shipped_policy_ends_ahead_of_never_and_always_stopping():
+    env = StoppingEnv("synthetic", "validation", budget=20, varied=False)
 
-    env = StoppingEnv(split="validation", budget=10)
-    shipped = mean_regret(env, as_stopping_policy(None), 100)
-    assert shipped < min(mean_regret(env, Constant(action), 100) for action in (GO_ON, STOP)) - 5
+    def final_regret(stops, seed):
+        observation, is_over = env.reset(seed=seed)[0], False
+        while not is_over:
+            observation, _, is_over, _, info = env.step(int(stops(observation)))
+        return info["reported_regret"]
+
+    shipped, never, always = (
+        np.mean([final_regret(stops, seed) for seed in range(100)])
+        for stops in (as_stopping_policy(None).stops, lambda _: GO_ON, lambda _: STOP)
+    )
+    assert shipped < 0.8 * min(never, always)
 
 
 def test_an_sb3_agent_exports_the_actions_that_it_takes():

@@ -29,7 +29,6 @@ FEATURES = (
     "recent gain, against the gap to the incumbent's end",
     "recent gain, against the incumbent's",
     "recent gain, against the gain before it",
-    "whether it is too new to have a recent gain",
     "rise above its own lowest loss",
     "whether it holds the study's lowest loss",
     "how often this rung has ranked a trial and the incumbent wrongly",
@@ -109,27 +108,40 @@ def close(board: Board, lows: Floats, report: Floats, result: float) -> None:
 
 
 @exact_kernel
-def may_stop(board: Board, report: Floats) -> bool:
-    """False where stopping has no grounds, would save nothing, or would lose the best result."""
+def may_stop(board: Board, lows: Floats, report: Floats) -> bool:
+    """False where stopping has no grounds, would save nothing, or may lose the best result."""
     result = report[LATEST] if board.scores_latest else report[LOWEST]
-    is_at_end = report[POSITION] == board.longest
-    return (
-        board.finished > 0 and report[RUNG] >= 0 and result >= board.best_result and not is_at_end
-    )
+    if not board.finished or report[RUNG] < 0 or report[POSITION] == board.longest:
+        return False
+    return result >= board.best_result and not _may_catch_up(board, lows, report)
+
+
+@exact_kernel
+def _may_catch_up(board: Board, lows: Floats, report: Floats) -> bool:
+    """Whether it would pass the incumbent, if each doubling of its steps gained as the last did.
+
+    A sampler learns to avoid what is stopped, so it would never return to a slow starter.
+    """
+    rung = int(report[RUNG])
+    half = _HALF[rung]
+    if half < 0 or math.isnan(lows[half]):
+        return True
+    doublings = math.log2(board.finished_cost / board.finished / report[POSITION])
+    gap = max(report[LOWEST] - board.best_low, 0.0)
+    return doublings * (lows[half] - lows[rung]) > gap
 
 
 @exact_kernel
 def observe(board: Board, ranked: Floats, lows: Floats, report: Floats, out: Floats) -> None:
-    """Fill `out` with the `FEATURES` of a trial that has been entered up to that report."""
+    """Fill `out` with the `FEATURES` of a trial that is entered and may be stopped."""
     rung, lowest = int(report[RUNG]), report[LOWEST]
     half, reached = _HALF[rung], board.reached[rung]
-    quarter = _HALF[half] if half >= 0 else -1
+    quarter = _HALF[half]
     own, rival = lows[rung], board.incumbent[rung]
     usual = board.finished_cost / board.finished
     done = report[POSITION] / usual
     ahead = _ahead(ranked, rung, reached, own)
-    is_new = half < 0 or math.isnan(lows[half])
-    gain = 0.0 if is_new else lows[half] - own
+    gain = lows[half] - own
     gap = max(lowest - board.best_low, 0.0)
     rise = report[LATEST] - lowest
     spread = ranked[rung, min(reached - 1, 2 + reached // 8)] - ranked[rung, 0] if reached else 0.0
@@ -138,9 +150,7 @@ def observe(board: Board, ranked: Floats, lows: Floats, report: Floats, out: Flo
     out[1] = max(math.log(done) / 3, -2.0) + 1
     out[2] = math.log1p(ahead) / 2
     out[3] = ahead == 0
-    out[4] = (
-        out[2] if is_new else math.log1p(_ahead(ranked, half, board.reached[half], lows[half])) / 2
-    )
+    out[4] = math.log1p(_ahead(ranked, half, board.reached[half], lows[half])) / 2
     out[5] = min(math.log(max(reached, 1)) / 2, 3.0) - 1
     out[6] = math.log1p(_ahead(ranked, rung, reached, rival)) / 2
     out[7] = min(math.log(board.cost / usual) / 2, 2.0) - 1
@@ -149,12 +159,11 @@ def observe(board: Board, ranked: Floats, lows: Floats, report: Floats, out: Flo
     out[10] = _share(own - ranked[rung, 0], spread) if reached else 0.0
     out[11] = _share(gap, board.gains[rung] / max(board.gainers[rung], 1.0))
     out[12] = _share(gain, gap)
-    out[13] = 0.0 if is_new else _contrast(gain, board.incumbent[half] - rival)
+    out[13] = _contrast(gain, board.incumbent[half] - rival)
     out[14] = 0.0 if quarter < 0 else _contrast(gain, lows[quarter] - lows[half])
-    out[15] = is_new
-    out[16] = _share(rise, gain + gap)
-    out[17] = lowest < board.lowest
-    out[18] = 2 * (board.upsets[rung] + 0.5) / (board.duels[rung] + 2)
+    out[15] = _share(rise, gain + gap)
+    out[16] = lowest < board.lowest
+    out[17] = 2 * (board.upsets[rung] + 0.5) / (board.duels[rung] + 2)
 
 
 @exact_kernel

@@ -87,7 +87,7 @@ def advance(episode: Episode, stop: bool) -> float:
             state.report += 1
             state.reported = min(state.reported, pool.regrets[row, state.report, 0])
             enter(board, ranked, lows, entered + 1, int(report[RUNG]))
-            if state.report < pool.counts[row] - 1 and may_stop(board, report):
+            if state.report < pool.counts[row] - 1 and may_stop(board, lows, report):
                 observe(board, ranked, lows, report, observation)
                 break
     return reward

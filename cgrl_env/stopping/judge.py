@@ -77,9 +77,7 @@ class Judge:
         if not math.isfinite(curve.losses[-1]):
             # Until some trial has had a value by this step, the metric may just be undefined.
             return bool(curve.steps[-1] >= self._first_finite_step)
-        if curve.report is None or not may_stop(self._board, curve.report):
-            return False
-        if math.isnan(curve.lows[curve.entered]):  # it first reported after its rung
+        if curve.report is None or not may_stop(self._board, curve.lows, curve.report):
             return False
         observation = np.empty(SIZE)
         observe(self._board, self._ranked, curve.lows, curve.report, observation)
