@@ -37,7 +37,7 @@ def _trials(records: Records) -> Iterator[tuple[int, int, float, list[tuple[str,
     """Each trial's study, number, loss and stored parameters."""
     space = records.space
     stored = [distribution_to_json(to_distribution(p)) for p in space.parameters.values()]
-    for study, (_, numbers, losses) in enumerate(records.studies):
+    for study, (_, numbers, losses, _) in enumerate(records.studies):
         for number, (row, loss) in enumerate(zip(numbers.tolist(), losses.tolist(), strict=True)):
             cells = zip(space.names, row, stored, strict=True)
             yield study, number, loss, [cell for cell in cells if not np.isnan(cell[1])]
