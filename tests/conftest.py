@@ -10,6 +10,7 @@ from support import ENCODER
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # tests run side by side
 os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # keeps Ray on the loopback address
+os.environ["TUNE_DISABLE_SIGINT_HANDLER"] = "1"  # Ray Tune would keep Ctrl-C after its run
 # The model hub's client overflows on a timeout of more than 24 days, as set to mean "no limit".
 os.environ["HF_HUB_ETAG_TIMEOUT"] = str(min(int(os.environ.get("HF_HUB_ETAG_TIMEOUT", 10)), 86_400))
 # A run in the background ignores Ctrl-C, and so would the processes that tests interrupt.
